@@ -1,0 +1,88 @@
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.auth import admin as auth_admin
+from django.contrib.auth.models import Group
+from django.db.models import QuerySet
+from django.forms import ModelForm
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.utils import timezone
+from unfold import forms
+from unfold.admin import ModelAdmin
+
+from accounts import tokens
+from accounts.models import AuditEvent, Token, User
+from accounts.permissions import members
+
+admin.site.unregister(Group)
+
+
+@admin.register(Group)
+class GroupAdmin(auth_admin.GroupAdmin, ModelAdmin):
+    pass
+
+
+@admin.register(User)
+class UserAdmin(auth_admin.UserAdmin[User], ModelAdmin):
+    form = forms.UserChangeForm
+    add_form = forms.UserCreationForm
+    change_password_form = forms.AdminPasswordChangeForm
+    list_display = ["username", "email", "is_active", "is_staff", "last_login"]
+    readonly_fields = ["last_login", "date_joined"]
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        super().save_related(request, form, formsets, change)
+        if not change:
+            form.instance.groups.add(members())
+
+
+@admin.register(Token)
+class TokenAdmin(ModelAdmin):
+    list_display = ["__str__", "user", "label", "expires_at", "usable"]
+    list_select_related = ["user"]
+    search_fields = ["user__username", "label", "hint"]
+    autocomplete_fields = ["user"]
+    actions = ["revoke"]
+
+    @admin.display(boolean=True)
+    def usable(self, token: Token) -> bool:
+        return token.revoked_at is None and token.expires_at > timezone.now()
+
+    @admin.action(description="Revoke the selected tokens", permissions=["change"])
+    def revoke(self, request: HttpRequest, selected: QuerySet[Token]) -> None:
+        self.message_user(request, f"Revoked {tokens.revoke(selected)}.")
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        return {"expires_at": tokens.expiry()}
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Token | None = None) -> list[str]:
+        return ["user", "created_at", "revoked_at"] if obj else []
+
+    def save_model(self, request: HttpRequest, obj: Any, form: ModelForm[Token], change: bool) -> None:
+        if change:
+            obj.save()
+        else:
+            obj.secret = tokens.issue(obj)
+
+    def response_add(self, request: HttpRequest, obj: Any, post_url_continue: str | None = None) -> HttpResponse:
+        # A page of its own, since a flash message would travel in a cookie.
+        context = {**self.admin_site.each_context(request), "title": "New token", "token": obj}
+        return TemplateResponse(request, "accounts/new_token.html", context)
+
+
+@admin.register(AuditEvent)
+class AuditEventAdmin(ModelAdmin):
+    list_display = ["at", "username", "door", "action", "database", "outcome", "rows", "duration_ms"]
+    list_filter = ["door", "outcome", "at"]
+    search_fields = ["=username", "=database", "=action", "arguments"]
+    show_full_result_count = False
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: AuditEvent | None = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: AuditEvent | None = None) -> bool:
+        return False

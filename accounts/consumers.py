@@ -1,0 +1,142 @@
+"""The hot lane's base consumer: authentication, rate limit, body limit, errors and disconnects, with no thread hop."""
+
+import asyncio
+import io
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, ClassVar
+
+import msgspec
+from django.conf import settings
+from django.core.handlers.asgi import ASGIRequest
+
+from accounts import ratelimits, sessions, tokens
+from accounts.callers import Caller
+from core import sse
+from core.errors import Invalid, MethodNotAllowed, TooLarge, TrunklineError, Unauthenticated
+from core.rest import explain
+from core.tasks import in_orm
+from core.wire import ErrorReply
+
+type Event = dict[str, Any]
+type Receive = Callable[[], Awaitable[Event]]
+type Send = Callable[[Event], Awaitable[None]]
+
+# Watching for a hang-up takes a task, which most calls finish too soon to need.
+_WATCH_AFTER = 0.05
+
+
+class Consumer:
+    """One POST request. Subclasses implement `handle`, which is cancelled if the client hangs up."""
+
+    rates: ClassVar[tuple[str, ...]]
+    # For the OpenAPI document: the body's type, and the reply's (None for an event stream).
+    request_shape: ClassVar[Any]
+    reply_shape: ClassVar[Any]
+
+    _watcher: asyncio.Task[None] | None = None
+    _hung_up = False
+
+    def __init__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
+        self.scope = scope
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self._receive = receive
+        self._send = send
+
+    @classmethod
+    def as_asgi(cls) -> Any:
+        return lambda scope, receive, send: cls(scope, receive, send)._serve()
+
+    async def handle(self, caller: Caller, body: bytes) -> None:
+        raise NotImplementedError
+
+    async def reply(self, content: object, status: int = 200, headers: Iterable[tuple[bytes, bytes]] = ()) -> None:
+        body = b"" if content is None else msgspec.json.encode(content)
+        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body)), *headers]
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+        await self._send({"type": "http.response.body", "body": body})
+
+    async def stream(self, frames: asyncio.Queue[bytes | None]) -> None:
+        """Relay event frames until None: all that are waiting in one write, and a heartbeat through silences."""
+        await self._send({"type": "http.response.start", "status": 200, "headers": sse.HEADERS})
+        more = True
+        while more:
+            try:
+                async with asyncio.timeout(settings.HEARTBEAT_SECONDS):
+                    batch = [await frames.get()]
+            except TimeoutError:
+                batch = [sse.HEARTBEAT]
+            batch += [frames.get_nowait() for _ in range(frames.qsize())]
+            more = batch[-1] is not None
+            await self._send({"type": "http.response.body", "body": b"".join(filter(None, batch)), "more_body": more})
+
+    async def _serve(self) -> None:
+        timer = None
+        try:
+            if self.scope["method"] != "POST":
+                raise MethodNotAllowed(self.scope["method"], "POST")
+            caller = await self._authenticate()
+            for scope in self.rates:
+                ratelimits.spend(scope, caller.id)
+            body = await self._read_body(settings.BODY_LIMIT)
+            timer = asyncio.get_running_loop().call_later(_WATCH_AFTER, self._watch, asyncio.current_task())
+            await self.handle(caller, body)
+        except asyncio.CancelledError:
+            if not self._hung_up:
+                raise
+        except Exception as error:
+            await self._refuse(explain(error))
+        finally:
+            if timer:
+                timer.cancel()
+            if self._watcher:
+                self._watcher.cancel()
+
+    async def _refuse(self, error: TrunklineError) -> None:
+        headers = [(name.encode(), value.encode()) for name, value in error.headers.items()]
+        await self.reply(ErrorReply(str(error)), error.status, headers)
+
+    async def _authenticate(self) -> Caller:
+        if authorization := self.headers.get(b"authorization"):
+            return await tokens.abearer(authorization)
+        if b"cookie" not in self.headers:
+            raise Unauthenticated(sessions.NO_CREDENTIALS)
+        return await in_orm(sessions.signed_in, ASGIRequest(self.scope, io.BytesIO()))
+
+    async def _read_body(self, limit: int) -> bytes:
+        parts = []
+        declared, size = int(self.headers.get(b"content-length", 0)), 0
+        while declared <= limit and size <= limit:
+            event = await self._receive()
+            if event["type"] == "http.disconnect":
+                raise Invalid("The request ended before its body did.")
+            parts.append(event.get("body", b""))
+            size += len(parts[-1])
+            if size <= limit and not event.get("more_body"):
+                return b"".join(parts)
+        raise TooLarge(limit)
+
+    def _watch(self, request: asyncio.Task[None]) -> None:
+        async def cancel_on_hang_up() -> None:
+            await self._receive()
+            self._hung_up = True
+            request.cancel()
+
+        self._watcher = asyncio.create_task(cancel_on_hang_up())
+
+
+def bounded(django: Callable[[Any, Any, Any], Awaitable[None]]) -> Any:
+    """Holds Django's handler to the body limit. By itself it spools a body of any size to disk, for anyone."""
+
+    async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:
+        consumer = Consumer(scope, receive, send)
+        try:
+            waiting = [{"type": "http.request", "body": await consumer._read_body(settings.BODY_LIMIT)}]
+        except TrunklineError as error:
+            return await consumer._refuse(error)
+
+        async def replay() -> Event:
+            return waiting.pop() if waiting else await receive()
+
+        return await django(scope, replay, send)
+
+    return application

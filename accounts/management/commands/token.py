@@ -1,0 +1,25 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import BaseCommand
+
+from accounts import tokens, users
+from accounts.models import Token
+from core.errors import Invalid
+
+
+class Command(BaseCommand):
+    help = "Print a new bearer token for a user."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("name")
+        parser.add_argument("--days", type=int, default=tokens.LIFETIME_DAYS, help="lifetime (default: %(default)s)")
+        parser.add_argument("--label", default="", help="what the token is for, shown in the admin")
+
+    def handle(self, *, name: str, days: int, label: str, **_: Any) -> str:
+        user = users.named(name)
+        if not user.is_active:
+            raise Invalid(f"The user {name!r} is disabled, so a token would not work.")
+        if not 1 <= days <= 3650:
+            raise Invalid("--days must be from 1 to 3650.")
+        return tokens.issue(Token(user=user, label=label, expires_at=tokens.expiry(days)))

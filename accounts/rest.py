@@ -1,0 +1,37 @@
+"""The DRF lane's authenticated base view."""
+
+from typing import Any
+
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from accounts import ratelimits, sessions, tokens
+from accounts.callers import Caller
+
+
+class BearerOrSession(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[None, Caller]:
+        if authorization := request.headers.get("Authorization"):
+            return None, tokens.bearer(authorization.encode("latin-1"))
+        return None, sessions.signed_in(request._request)
+
+
+class BearerScheme(OpenApiAuthenticationExtension):
+    target_class = BearerOrSession
+    name = "bearer"
+
+    def get_security_definition(self, auto_schema: Any) -> dict[str, Any]:
+        return {"type": "http", "scheme": "bearer"}
+
+
+class AuthenticatedView(APIView):
+    authentication_classes = [BearerOrSession]
+    caller: Caller
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        assert isinstance(request.auth, Caller)
+        self.caller = request.auth
+        ratelimits.spend("api", self.caller.id)

@@ -1,0 +1,24 @@
+"""Browser sessions as a way into the API."""
+
+from django.conf import settings
+from django.contrib.auth import get_user
+from django.contrib.sessions.backends.db import SessionStore
+from django.http import HttpRequest, HttpResponse
+from rest_framework.authentication import CSRFCheck
+
+from accounts.callers import Caller, caller_for
+from core.errors import Forbidden, Unauthenticated
+
+NO_CREDENTIALS = "Sign in, or send the header 'Authorization: Bearer <token>'."
+
+
+def signed_in(request: HttpRequest) -> Caller:
+    request.session = SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
+    user = get_user(request)
+    if user.pk is None:
+        raise Unauthenticated(NO_CREDENTIALS)
+    check = CSRFCheck(lambda _: HttpResponse())
+    check.process_request(request)
+    if failure := check.process_view(request, lambda _: HttpResponse(), (), {}):
+        raise Forbidden(f"The CSRF check failed: {failure}")
+    return caller_for(user.pk)

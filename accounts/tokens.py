@@ -1,0 +1,67 @@
+"""Bearer tokens: issued, checked and revoked."""
+
+import hashlib
+import secrets
+import time
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from accounts.cache import Cached
+from accounts.callers import Caller, caller_for
+from accounts.models import Token
+from core.errors import Unauthenticated
+
+LIFETIME_DAYS = 90
+
+
+def expiry(days: int = LIFETIME_DAYS) -> datetime:
+    return timezone.now() + timedelta(days=days)
+
+
+def issue(token: Token) -> str:
+    """Save a new token, and return its secret."""
+    secret = f"tl_{secrets.token_urlsafe(32)}"
+    token.hint, token.digest = secret[:8], _digest(secret.encode())
+    token.save()
+    return secret
+
+
+def revoke(tokens: QuerySet[Token]) -> int:
+    return tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
+
+
+def bearer(authorization: bytes) -> Caller:
+    return _unexpired(*_holder(_presented(authorization)))
+
+
+async def abearer(authorization: bytes) -> Caller:
+    return _unexpired(*await _holder.get(_presented(authorization)))
+
+
+def _digest(secret: bytes) -> str:
+    # 256 random bits cannot be guessed from a fast hash, so a slow one would only cost time.
+    return hashlib.sha256(secret).hexdigest()
+
+
+def _presented(authorization: bytes) -> str:
+    scheme, _, secret = authorization.partition(b" ")
+    if scheme.lower() != b"bearer":
+        raise Unauthenticated("The Authorization header must be 'Bearer <token>'.")
+    return _digest(secret.strip())
+
+
+@Cached
+def _holder(digest: str) -> tuple[Caller, float]:
+    token = Token.objects.filter(digest=digest, revoked_at=None).first()
+    if token is None:
+        raise Unauthenticated("This token is unknown or has been revoked.")
+    return replace(caller_for(token.user_id), token_id=token.pk), token.expires_at.timestamp()
+
+
+def _unexpired(caller: Caller, expires_at: float) -> Caller:
+    if time.time() >= expires_at:
+        raise Unauthenticated("This token has expired. Ask for a new one.")
+    return caller

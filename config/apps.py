@@ -1,0 +1,27 @@
+from typing import Any
+
+from django.apps import AppConfig, apps
+from django.db.models.signals import post_migrate
+
+
+class TrunklineConfig(AppConfig):
+    name = "config"
+
+    def ready(self) -> None:
+        post_migrate.connect(define_permissions, sender=apps.get_app_config("accounts"))
+
+
+def define_permissions(*, apps: Any = apps, **_: Any) -> None:
+    """The permissions that come from code rather than from a model."""
+    from accounts.permissions import define
+    from chats import store
+    from llmproxy import gateway
+    from mcpgateway.registry import TOOLS
+
+    if "accounts" not in apps.all_models:  # migrated backwards
+        return
+    define(store.PERMISSION, "Can chat", for_members=True)
+    for family in gateway.FAMILIES:
+        define(gateway.permission(family), f"Can use {family} models", for_members=True)
+    for tool in TOOLS.values():
+        define(tool.permission, f"Can use the tool {tool.name}", for_members=True)

@@ -1,0 +1,21 @@
+import os
+
+from channels.routing import ProtocolTypeRouter, URLRouter
+from django.conf import settings
+from django.core.asgi import get_asgi_application
+from django.urls import re_path
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+django_application = get_asgi_application()
+
+from accounts.consumers import bounded  # noqa: E402
+from config import routing, startup  # noqa: E402
+from llmproxy import gateway  # noqa: E402
+
+# Here rather than in a lifespan event, which daphne never sends.
+startup.migrate()
+gateway.providers()[settings.DEFAULT_PROVIDER].warm_up()
+
+application = ProtocolTypeRouter(
+    {"http": URLRouter([*routing.urlpatterns(), re_path("", bounded(django_application))])}
+)

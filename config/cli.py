@@ -1,0 +1,38 @@
+"""The `trunkline` command: Django's management commands, with the database brought up for them."""
+
+import os
+import signal
+import sys
+
+import django
+from django.core.management import execute_from_command_line
+from django.db import DatabaseError
+
+from config import startup
+from core.errors import TrunklineError
+
+# `serve` brings the database up itself, once it knows that its port is free.
+_WITHOUT_DATABASE = {"serve", "help", "version", "--version", "check", "spectacular"}
+_WITHOUT_MIGRATING = {"makemigrations", "migrate", "showmigrations", "sqlmigrate", "dbshell"}
+
+
+def main() -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
+    # Python runs exit handlers, which stop what was started, only if these signals become exceptions.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    command = "help" if len(sys.argv) < 2 or {"-h", "--help"} & set(sys.argv) else sys.argv[1]
+    try:
+        django.setup()
+        if command in _WITHOUT_MIGRATING:
+            startup.start_database()
+        elif command not in _WITHOUT_DATABASE:
+            startup.migrate()
+        execute_from_command_line()
+    except TrunklineError as error:
+        sys.exit(f"Error: {error}")
+    except DatabaseError as error:
+        sys.exit(f"Error in Trunkline's own database: {str(error).partition('\n')[0]}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

@@ -1,0 +1,67 @@
+"""The demo: a database beside Trunkline's own, read through a role that can reach nothing else."""
+
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+
+import psycopg
+from django.conf import settings
+from django.utils import timezone
+from psycopg.sql import SQL, Identifier, Literal
+
+from accounts.models import User
+from config.demo import business
+from core.conninfo import reason
+from core.errors import Invalid
+from databases import registration
+from databases.models import Database
+
+NAME = "demo"
+_LOCK = int.from_bytes(b"tl-demo")
+
+
+def seed(grant: Iterable[User] = ()) -> None:
+    name = f"{settings.OWN_DATABASE['dbname'][:58]}_demo"  # of the database and of its role
+    try:
+        with psycopg.connect(**settings.OWN_DATABASE, autocommit=True) as own:
+            own.execute("SELECT pg_advisory_lock(%s)", [_LOCK])
+            database = Database.objects.filter(name=NAME).first()
+            if database and not database.on_own_server:
+                raise Invalid(f"Another database is registered as {NAME!r}, which is the demo's name.")
+            database = database or _with_new_login(own, name)
+            if not own.execute("SELECT FROM pg_database WHERE datname = %s", [name]).rowcount:
+                own.execute(SQL("CREATE DATABASE {} ENCODING 'UTF8' TEMPLATE template0").format(Identifier(name)))
+            _fill(name)
+            registration.save(database, grant)
+    except psycopg.errors.InsufficientPrivilege as error:
+        raise Invalid(f"The demo needs a role with CREATEDB and CREATEROLE: {reason(error)}.") from None
+
+
+def _with_new_login(own: psycopg.Connection, name: str) -> Database:
+    password = secrets.token_urlsafe(24)
+    hashed = own.pgconn.encrypt_password(password.encode(), name.encode()).decode()  # so that no log sees it
+    verb = "ALTER" if own.execute("SELECT FROM pg_roles WHERE rolname = %s", [name]).rowcount else "CREATE"
+    own.execute(SQL(verb + " ROLE {} LOGIN PASSWORD {}").format(Identifier(name), Literal(hashed)))
+    description = "The accounts of a music distributor. Amounts are in US dollars."
+    database = Database(name=NAME, description=description, on_own_server=True, dbname=name, user=name)
+    registration.set_secrets(database, {"password": password})
+    return database
+
+
+def _fill(name: str) -> None:
+    """One transaction, so the demo is either whole or absent."""
+    with psycopg.connect(**settings.OWN_DATABASE | {"dbname": name}) as demo:
+        if demo.execute("SELECT FROM pg_class WHERE relname = 'revenue_lines'").rowcount:
+            return
+        demo.execute(Path(__file__).with_name("tables.sql").read_bytes())
+        for table, rows in business.generate(timezone.now().date()):
+            with demo.cursor().copy(SQL("COPY {} FROM STDIN").format(Identifier(table))) as copy:
+                for row in rows:
+                    copy.write_row(row)
+        demo.execute(Path(__file__).with_name("finish.sql").read_bytes())
+        demo.execute(
+            SQL("""
+                REVOKE ALL ON DATABASE {0} FROM PUBLIC; REVOKE CREATE ON SCHEMA public FROM PUBLIC;
+                GRANT CONNECT ON DATABASE {0} TO {0}; GRANT SELECT ON ALL TABLES IN SCHEMA public TO {0}
+            """).format(Identifier(name))
+        )

@@ -1,0 +1,79 @@
+"""Reads and checks the environment's settings. An empty value means unset."""
+
+import os
+import re
+import secrets
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from core.errors import Invalid
+
+_PERIODS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600, "day": 86400}
+
+
+def text(name: str, default: str = "") -> str:
+    return os.environ.get(name, "").strip() or default
+
+
+def choice(name: str, choices: Sequence[str], default: str) -> str:
+    value = text(name, default).lower()
+    if value not in choices:
+        raise Invalid(f"{name} is {value!r}, but must be one of: {', '.join(choices)}.")
+    return value
+
+
+def seconds(name: str, default: int) -> int:
+    value = text(name, str(default))
+    if not value.isdecimal() or int(value) < 1:
+        raise Invalid(f"{name} is {value!r}, but must be a whole number of seconds, 1 or more.")
+    return int(value)
+
+
+def rate(name: str, default: str) -> tuple[int, int]:
+    """Calls, and the seconds in which they are allowed."""
+    value = text(name, default)
+    match = re.fullmatch(r"([1-9]\d*) */ *(\w+)", value.lower())
+    if not match or match[2] not in _PERIODS:
+        raise Invalid(f"{name} is {value!r}, but must look like {default} (per sec, min, hour or day).")
+    return int(match[1]), _PERIODS[match[2]]
+
+
+def url(name: str, default: str = "") -> str:
+    value = text(name, default).rstrip("/")
+    with suppress(ValueError):
+        parts = urlsplit(value)
+        if not value or (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
+            return value
+    raise Invalid(f"{name} must be a URL that starts with http:// or https://.")
+
+
+def key(name: str) -> str:
+    """A key that goes into a header, where a client library's complaint about it would quote it."""
+    value = text(name)
+    if not re.fullmatch(r"[!-~]*", value):
+        raise Invalid(f"{name} holds a space or a character outside ASCII. Copy the key again.")
+    return value
+
+
+def folder(name: str, default: Path) -> Path:
+    path = Path(text(name) or default).expanduser().resolve()
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path).close()
+    except OSError as error:
+        raise Invalid(f"Cannot write to the folder {path} ({error.strerror}). Set {name} to another.") from None
+    return path
+
+
+def generated_secret(path: Path) -> str:
+    if not path.exists():
+        # Linked into place whole, so that processes starting together agree on one secret.
+        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+            draft.write(secrets.token_urlsafe(48))
+            draft.flush()
+            os.fsync(draft.fileno())
+            path.hardlink_to(draft.name)
+    return path.read_text().strip()

@@ -1,0 +1,66 @@
+"""Runs the ASGI application under uvicorn or daphne until a signal stops it."""
+
+import asyncio
+import gc
+import socket
+from collections.abc import Callable
+from typing import Any
+
+from core import tasks
+from core.errors import Unavailable
+from llmproxy import gateway
+
+DRAIN_SECONDS = 5
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        raise Unavailable(
+            f"Cannot listen on {host} port {port}: {cause}. Choose another with --host or --port."
+        ) from None
+
+
+def run_uvicorn(application: Any, listener: socket.socket) -> None:
+    import uvicorn
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            # Turns are stopped just before their connections are, so that each stream can still say why it ends.
+            stopping = asyncio.get_running_loop().call_later(DRAIN_SECONDS, tasks.cancel)
+            await super().shutdown(sockets)
+            stopping.cancel()
+            await _wind_down()
+
+    config = uvicorn.Config(
+        application,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=DRAIN_SECONDS + 1,
+    )
+    config.load()
+    gc.freeze()  # so that no collection walks all that was imported
+    Server(config).run([listener])
+
+
+def run_daphne(application: Any, listener: socket.socket) -> None:
+    from daphne.endpoints import build_endpoint_description_strings
+    from daphne.server import Server, twisted_loop
+
+    host, port = listener.getsockname()[:2]
+    listener.close()  # Twisted opens its own
+    Server(application, build_endpoint_description_strings(host, port), verbosity=0).run()
+    twisted_loop.run_until_complete(_wind_down())
+
+
+async def _wind_down() -> None:
+    await tasks.settle()
+    await gateway.close()
+
+
+SERVERS: dict[str, Callable[[Any, socket.socket], None]] = {"uvicorn": run_uvicorn, "daphne": run_daphne}

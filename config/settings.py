@@ -1,0 +1,205 @@
+from datetime import timedelta
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+import dotenv
+import platformdirs
+
+from config import environment as env
+from config.postgres import Cluster
+from core.conninfo import parse_url
+from core.errors import Invalid
+
+django_stubs_ext.monkeypatch()  # lets Django's classes take type arguments
+dotenv.load_dotenv(".env")
+
+VERSION = version("trunkline")
+DATA_DIR = env.folder("TRUNKLINE_DATA_DIR", platformdirs.user_data_path("trunkline"))
+SECRET_KEY = env.text("TRUNKLINE_SECRET_KEY") or env.generated_secret(DATA_DIR / "secret.key")
+DEBUG = False
+
+# Trunkline's own data
+
+if _url := env.text("TRUNKLINE_DATABASE_URL"):
+    EMBEDDED_CLUSTER = None
+    OWN_DATABASE = parse_url(_url, "TRUNKLINE_DATABASE_URL")
+else:
+    EMBEDDED_CLUSTER = Cluster(DATA_DIR)
+    OWN_DATABASE = EMBEDDED_CLUSTER.parameters()
+OWN_DATABASE = {"connect_timeout": "5", "application_name": "trunkline", **OWN_DATABASE}
+
+DATABASES = {
+    "default": {
+        "ENGINE": "django.db.backends.postgresql",
+        "NAME": OWN_DATABASE["dbname"],
+        "USER": OWN_DATABASE.get("user", ""),
+        "PASSWORD": OWN_DATABASE.get("password", ""),
+        "HOST": OWN_DATABASE.get("host", ""),
+        "PORT": OWN_DATABASE.get("port", ""),
+        "CONN_HEALTH_CHECKS": True,
+        "OPTIONS": {
+            **{key: value for key, value in OWN_DATABASE.items() if key not in ("dbname", "user", "password")},
+            "pool": {"min_size": 1, "max_size": 10, "timeout": 5},
+        },
+    }
+}
+
+# Models
+
+ANTHROPIC_API_KEY = env.key("ANTHROPIC_API_KEY")
+ANTHROPIC_BASE_URL = env.url("ANTHROPIC_BASE_URL", "https://api.anthropic.com")
+OPENAI_API_KEY = env.key("OPENAI_API_KEY")
+OPENAI_BASE_URL = env.url("OPENAI_BASE_URL", "https://api.openai.com/v1" if OPENAI_API_KEY else "")
+OPENAI_MODEL = env.text("TRUNKLINE_OPENAI_MODEL", "gpt-5.4-mini")
+LOCAL_MODEL = env.choice("TRUNKLINE_LOCAL_MODEL", ["auto", "smollm3-3b", "smollm2-1.7b", "smollm2-135m"], "auto")
+
+_configured = {"anthropic": ANTHROPIC_API_KEY, "openai": OPENAI_BASE_URL, "local": True}
+DEFAULT_PROVIDER = env.choice(
+    "TRUNKLINE_DEFAULT_PROVIDER", list(_configured), next(filter(_configured.get, _configured))
+)
+# Beside a hosted default, the built-in model is offered only if it is named: any user could start its download.
+_configured["local"] = DEFAULT_PROVIDER == "local" or env.text("TRUNKLINE_LOCAL_MODEL")
+PROVIDERS = list(filter(_configured.get, _configured))
+if DEFAULT_PROVIDER not in PROVIDERS:
+    raise Invalid(f"TRUNKLINE_DEFAULT_PROVIDER is {DEFAULT_PROVIDER}, so set {DEFAULT_PROVIDER.upper()}_API_KEY too.")
+
+# Limits
+
+RATES = {
+    "api": env.rate("TRUNKLINE_RATE_API", "100/min"),
+    "stream": env.rate("TRUNKLINE_RATE_STREAM", "10/min"),
+    "mcp": env.rate("TRUNKLINE_RATE_MCP", "1200/min"),
+}
+BODY_LIMIT = DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 2**20
+HEARTBEAT_SECONDS = env.seconds("TRUNKLINE_HEARTBEAT_SECONDS", 15)
+
+# HTTP
+
+PUBLIC_URL = env.url("TRUNKLINE_PUBLIC_URL")
+_public = urlsplit(PUBLIC_URL)
+LOOPBACK_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+# Any host is safe by default: no link is built from the Host header, and no access rests on where a request is from.
+ALLOWED_HOSTS = [_public.hostname, *LOOPBACK_HOSTS] if PUBLIC_URL else ["*"]
+CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if PUBLIC_URL else []
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+ROOT_URLCONF = "config.urls"
+ASGI_APPLICATION = "config.asgi.application"
+
+INSTALLED_APPS = [
+    "config",
+    "chats",
+    "mcpgateway",
+    "databases",
+    "llmproxy",
+    "accounts",
+    "unfold",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.postgres",
+    "django.contrib.sessions",
+    "servestatic",
+    "django.contrib.staticfiles",
+    "axes",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "servestatic.middleware.ServeStaticMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
+]
+
+# A wheel carries templates/ and static/ inside this package; a checkout has them beside it.
+_package = Path(__file__).parent
+_assets = _package if (_package / "templates").is_dir() else _package.parent
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_assets / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_assets / "static"]
+SERVESTATIC_USE_FINDERS = True
+SERVESTATIC_USE_MANIFEST = False
+
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+# Accounts
+
+AUTH_USER_MODEL = "accounts.User"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = "admin:login"
+LOGIN_REDIRECT_URL = "/"
+PASSWORD_RESET_TIMEOUT = 24 * 3600  # how long the first admin's sign-in link lasts
+
+AXES_FAILURE_LIMIT = 10
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_COOLOFF_MESSAGE = "Too many failed sign-ins. Try again in 15 minutes."
+
+UNFOLD = {"SITE_TITLE": "Trunkline", "SITE_HEADER": "Trunkline"}
+
+# The API
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_RENDERER_CLASSES": ["core.rest.Renderer"],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "core.rest.AlwaysJson",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "core.rest.handle_exception",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Trunkline",
+    "DESCRIPTION": "Ask your PostgreSQL databases questions in plain language.",
+    "VERSION": VERSION,
+    "OAS_VERSION": "3.1.0",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},
+    "POSTPROCESSING_HOOKS": ["config.routing.add_hot_lane", "core.openapi.add_components"],
+}
+
+LOGGING: dict[str, Any] = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"level": "WARNING"},
+        "django.request": {"level": "ERROR"},
+        "django.security.DisallowedHost": {"level": "CRITICAL"},
+    },
+}

@@ -1,0 +1,35 @@
+"""What must be true of Trunkline's own database before a process uses it."""
+
+import atexit
+from functools import cache
+
+import psycopg
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection
+
+from core.conninfo import reason
+from core.errors import Unavailable
+
+_MIGRATION_LOCK = int.from_bytes(b"trunklin")
+
+
+@cache
+def start_database() -> None:
+    if settings.EMBEDDED_CLUSTER:
+        settings.EMBEDDED_CLUSTER.attach()
+    atexit.register(connection.close_pool)  # type: ignore[attr-defined]
+
+
+@cache
+def migrate() -> None:
+    start_database()
+    try:
+        holder = psycopg.connect(**settings.OWN_DATABASE)
+    except psycopg.OperationalError as error:
+        raise Unavailable(f"Cannot reach Trunkline's own database: {reason(error)}.") from None
+    with holder:
+        # Processes that start together take turns.
+        holder.execute("SELECT pg_advisory_xact_lock(%s)", [_MIGRATION_LOCK])
+        call_command("migrate", verbosity=0, skip_checks=True)
+    connection.close()

@@ -1,0 +1,26 @@
+from django.contrib import admin
+from django.urls import path
+from django.views.generic import RedirectView
+from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
+
+from accounts import views as accounts
+from chats import views as chats
+from config import health
+
+urlpatterns = [
+    path("", RedirectView.as_view(pattern_name="debug-chat")),
+    path("health", health.Live.as_view()),
+    path("health/ready", health.Ready.as_view()),
+    path("api/openapi.json", SpectacularJSONAPIView.as_view(), name="schema"),
+    path("api/docs", SpectacularSwaggerSplitView.as_view()),
+    path("api/auth/link/<int:user_id>/<str:token>", accounts.follow_link, name="sign-in-link"),
+    path("api/auth/first-password", accounts.first_password, name="first-password"),
+    path("api/v1/chats", chats.Chats.as_view()),
+    path("api/v1/chats/<uuid:chat_id>/messages", chats.Messages.as_view()),
+    path("debug/chat", chats.debug_chat, name="debug-chat"),
+    path("admin/", admin.site.urls),
+]
+
+handler400 = "core.rest.bad_request"
+handler404 = "core.rest.not_found"
+handler500 = "core.rest.server_error"

@@ -1,0 +1,27 @@
+"""PostgreSQL connection URLs, handled so that no message repeats a password."""
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from core.errors import Invalid
+
+
+def parse_url(url: str, what: str = "The URL") -> dict[str, str]:
+    """libpq's parameters for a URL or a key=value string."""
+    try:
+        parameters = {key: str(value) for key, value in conninfo_to_dict(url).items()}
+    except (psycopg.ProgrammingError, UnicodeError):
+        parameters = {}
+    # An unescaped @ or / in a password spills the rest of it into the parts that follow.
+    spilled = "@" in parameters.get("host", "") + parameters.get("dbname", "")
+    if spilled or "dbname" not in parameters or parameters.get("port", "").strip("0123456789,"):
+        raise Invalid(
+            f"{what} must look like postgresql://user:password@host:5432/database, with only parameters "
+            "that libpq knows, and with @ / % in the password written as %40 %2F %25."
+        )
+    return parameters
+
+
+def reason(error: Exception) -> str:
+    """Why a connection failed, in one line."""
+    return str(error).partition("\n")[0].removeprefix("connection failed: ").replace("  ", " ").rstrip(".")

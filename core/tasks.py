@@ -1,0 +1,49 @@
+"""Work that leaves the current request's flow."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from django.db import InterfaceError, OperationalError, connection
+
+from core.errors import Unavailable
+
+OWN_DATABASE_DOWN = "Trunkline cannot reach its own database. Try again shortly."
+
+# The event loop keeps only weak references to its tasks.
+_running: set[asyncio.Task[Any]] = set()
+
+
+def spawn[T](work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    task = asyncio.create_task(work)
+    _running.add(task)
+    task.add_done_callback(_running.discard)
+    return task
+
+
+def cancel() -> None:
+    for task in _running:
+        if not task.cancelling():
+            task.cancel()
+
+
+async def settle(timeout: float = 3) -> None:
+    """Stop all spawned work and give its clean-up time to finish."""
+    cancel()
+    deadline = asyncio.get_running_loop().time() + timeout
+    while _running and (left := deadline - asyncio.get_running_loop().time()) > 0:
+        await asyncio.wait(_running, timeout=left)
+
+
+async def in_orm[**P, T](function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run ORM code in a thread, and hand its connection back to the pool at once."""
+
+    def run() -> T:
+        try:
+            return function(*args, **kwargs)
+        except (OperationalError, InterfaceError) as error:
+            raise Unavailable(OWN_DATABASE_DOWN) from error
+        finally:
+            connection.close()
+
+    return await asyncio.to_thread(run)

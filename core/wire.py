@@ -1,0 +1,46 @@
+"""JSON as it crosses the wire and as it is stored."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from core.errors import Invalid
+
+
+class ErrorReply(msgspec.Struct):
+    error: str
+
+
+class Malformed(Invalid):
+    """Not JSON at all, as opposed to JSON of the wrong shape."""
+
+
+def parse[T](body: bytes, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(body or b"{}", type=shape)
+    except msgspec.ValidationError as error:
+        raise Invalid(f"The request body is not valid: {error}.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Malformed(f"The request body is not readable JSON: {error}.") from None
+
+
+def parse_query[T](query: Mapping[str, object], shape: type[T]) -> T:
+    try:
+        return msgspec.convert({name: value for name, value in query.items() if value}, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise Invalid(f"A query parameter is not valid: {error}.") from None
+
+
+def storable(text: str) -> str:
+    """PostgreSQL's text cannot hold NUL."""
+    return text.replace("\0", "\ufffd")
+
+
+class StorableEncoder(json.JSONEncoder):
+    """Lets a JSONField take structs, and strings with NUL in them."""
+
+    def encode(self, o: Any) -> str:
+        # Respelling escaped backslashes first leaves only true NUL escapes to match.
+        return msgspec.json.encode(o).replace(b"\\\\", b"\\u005c").replace(b"\\u0000", b"\\ufffd").decode()

@@ -1,0 +1,72 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.decorators import method_decorator
+from django.views.decorators.debug import sensitive_post_parameters
+from unfold.admin import ModelAdmin
+from unfold.widgets import UnfoldAdminPasswordWidget
+
+from core.errors import TrunklineError
+from databases import registration
+from databases.models import Database
+
+_REDIRECTING = {"host", "port", "user", "options", "sslmode", "sslrootcert"}
+
+
+def _secret_field(label: str) -> forms.CharField:
+    widget = UnfoldAdminPasswordWidget(attrs={"autocomplete": "new-password"})
+    return forms.CharField(label=label, required=False, strip=False, widget=widget, help_text="Blank keeps it.")
+
+
+class DatabaseForm(forms.ModelForm[Database]):
+    password = _secret_field("Password")
+    sslpassword = _secret_field("Client key passphrase")
+
+    def clean_options(self) -> Any:
+        return self.cleaned_data["options"] or {}
+
+    def _post_clean(self) -> None:
+        """Runs once the instance has the form's values, so the test is of what would be saved."""
+        super()._post_clean()  # type: ignore[misc]
+        entered = {key: secret for key in registration.SECRET_FIELDS if (secret := self.cleaned_data.get(key))}
+        if self.instance.encrypted_password and "password" not in entered and _REDIRECTING & set(self.changed_data):
+            # Otherwise staff could have the stored password sent to a server of their choosing.
+            self.add_error("password", "Enter the password again when you change where or how it is sent.")
+        registration.set_secrets(self.instance, entered)
+        # Limits can still be changed while the database is down.
+        connecting = {*registration.ADDRESS_FIELDS, *entered, "options", "time_zone"}
+        if not self.errors and connecting & set(self.changed_data):
+            try:
+                registration.try_out(self.instance)
+            except TrunklineError as error:
+                self.add_error(None, str(error))
+
+
+@admin.register(Database)
+@method_decorator(sensitive_post_parameters(*registration.SECRET_FIELDS), name="changeform_view")
+class DatabaseAdmin(ModelAdmin):
+    form = DatabaseForm
+    list_display = ["name", "host", "dbname", "user", "allow_writes"]
+    search_fields = ["name", "host", "dbname"]
+    fieldsets = [
+        (None, {"fields": ["name", "description"]}),
+        ("Connection", {"fields": [("host", "port"), "dbname", ("user", "password"), "options"]}),
+        ("TLS", {"fields": [("sslmode", "sslrootcert"), ("sslcert", "sslkey"), "sslpassword"]}),
+        ("Queries", {"fields": ["allow_writes", ("timeout", "pool_size", "time_zone"), "extra_functions"]}),
+    ]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Database | None = None) -> list[str]:
+        return ["name"] if obj else []
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        registration.save(obj)
+
+    def delete_model(self, request: HttpRequest, obj: Database) -> None:
+        registration.delete(obj)
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Database]) -> None:
+        for database in queryset:
+            registration.delete(database)

@@ -1,0 +1,87 @@
+"""What a database holds, read from pg_catalog and kept for a few seconds."""
+
+import time
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+
+from databases.runner import Runner
+from databases.tables import ForeignKey, Table, TableColumn
+from databases.targets import Target
+
+FRESH_SECONDS = 3
+_RELATIONS = Path(__file__).with_suffix(".sql").read_bytes()
+_KINDS = {"r": "table", "p": "partitioned table", "v": "view", "m": "materialized view", "f": "foreign table"}
+
+
+class _Relation(msgspec.Struct):
+    oid: int
+    schema: str
+    name: str
+    sql_name: str
+    kind: str
+    rows: int
+    comment: str | None
+    root: int | None
+    # number, name, name in SQL, type, NOT NULL, comment, enum labels
+    columns: list[tuple[int, str, str, str, bool, str | None, list[str] | None]]
+    # kind, column numbers, the table referred to, its column numbers
+    keys: list[tuple[str, list[int], int, list[int]]]
+
+
+_recent: dict[str, tuple[Target, float, list[Table]]] = {}
+
+
+async def tables(runner: Runner) -> list[Table]:
+    """Every relation that the connection's role may read, partitions included. Callers must not change them."""
+    target = runner.target
+    if (recent := _recent.get(target.name)) and recent[0] == target and time.monotonic() < recent[1]:
+        return recent[2]
+    rows = await runner.ask(_RELATIONS)
+    found = _link({(one := msgspec.json.decode(str(row[0]), type=_Relation)).oid: one for row in rows})
+    _recent[target.name] = (target, time.monotonic() + FRESH_SECONDS, found)
+    return found
+
+
+def _link(relations: dict[int, _Relation]) -> list[Table]:
+    partitions = Counter(relation.root for relation in relations.values())
+    linked = {oid: _table(relation, partitions[oid]) for oid, relation in relations.items()}
+    names = {oid: {column[0]: column[2] for column in relation.columns} for oid, relation in relations.items()}
+    for oid, relation in relations.items():
+        table = linked[oid]
+        # A partition whose parent the role may not read stands as a table of its own.
+        if relation.root in linked:
+            table.partition_of = linked[relation.root].sql_name
+        for kind, numbers, target, target_numbers in relation.keys:
+            try:
+                columns = [names[oid][number] for number in numbers]
+                target_columns = [names[target][number] for number in target_numbers]
+            except KeyError:
+                continue  # the key would name something that the role may not read
+            if kind == "p":
+                table.primary_key = columns
+            elif kind == "u":
+                table.unique_keys.append(columns)
+            else:
+                key = ForeignKey(table.sql_name, columns, linked[target].sql_name, target_columns)
+                table.foreign_keys.append(key)
+                if not table.partition_of:
+                    linked[target].referenced_by.append(key)
+    return list(linked.values())
+
+
+def _table(relation: _Relation, partition_count: int) -> Table:
+    return Table(
+        schema=relation.schema,
+        name=relation.name,
+        sql_name=relation.sql_name,
+        kind=_KINDS[relation.kind],
+        comment=relation.comment or "",
+        row_estimate=relation.rows if relation.rows >= 0 and relation.kind != "v" else None,  # -1: never analysed
+        partition_count=partition_count,
+        columns=[
+            TableColumn(name, sql_name, type_name, not required, comment or "", labels or [])
+            for _, name, sql_name, type_name, required, comment, labels in relation.columns
+        ],
+    )

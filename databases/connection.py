@@ -1,0 +1,210 @@
+"""One libpq connection in pipeline mode, driven by the event loop: several statements, one round trip."""
+
+import asyncio
+import fcntl
+import os
+import sys
+import termios
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
+
+import psycopg
+from psycopg import pq
+from psycopg.adapt import Transformer
+from psycopg.pq import DiagnosticField as Field
+from psycopg.pq.abc import PGresult
+
+from core.conninfo import reason
+from databases.errors import ConnectionLost, SqlError
+
+type Row = tuple[str | None, ...]
+
+_TEXT_OID = 25
+_CHUNK_ROWS = 64
+_SMALLEST_READ = 8192  # the room that libpq always has; what arrives during a read hides how much it took
+_COMMAND_OK, _ROWS_DONE, _ROWS, _ERROR, _SYNC = (
+    int(pq.ExecStatus[name]) for name in ("COMMAND_OK", "TUPLES_OK", "TUPLES_CHUNK", "FATAL_ERROR", "PIPELINE_SYNC")
+)
+
+
+class Page:
+    """Keeps the first rows of a result, as the server's own text, and notes whether more came."""
+
+    __slots__ = ("characters_left", "command", "error", "names", "rows", "rows_wanted", "truncated", "types")
+
+    def __init__(self, rows: int = sys.maxsize, characters: int = sys.maxsize) -> None:
+        self.rows_wanted, self.characters_left = rows, characters
+        self.names: list[str] = []
+        self.types: list[int] = []
+        self.rows: list[Row] = []
+        self.truncated = False
+        self.command = b""
+        self.error: SqlError | None = None
+
+    def add(self, result: PGresult, loader: Transformer) -> None:
+        if not self.names:
+            columns = range(result.nfields)
+            self.names = [(result.fname(column) or b"").decode() for column in columns]
+            self.types = [result.ftype(column) for column in columns]
+            loader.set_loader_types([_TEXT_OID] * len(columns), pq.Format.TEXT)
+        if self.truncated or not result.ntuples:
+            return
+        loader.set_pgresult(result, set_loaders=False)
+        rows = loader.load_rows(0, min(result.ntuples, self.rows_wanted - len(self.rows)), tuple)
+        self.characters_left -= _characters(rows)
+        while self.characters_left < 0:
+            self.characters_left += _characters([rows.pop()])
+        self.rows += rows
+        self.truncated = len(rows) < result.ntuples
+
+
+def _characters(rows: list[Row]) -> int:
+    return len("".join(filter(None, chain.from_iterable(rows))))
+
+
+class Flooded(Exception):
+    """Far more arrived than a page can keep."""
+
+
+class Connection:
+    def __init__(self, connection: psycopg.AsyncConnection) -> None:
+        self._connection = connection
+        self._pg = connection.pgconn
+        self._loader = Transformer()
+        self._loop = asyncio.get_running_loop()
+        self._done: asyncio.Future[None] = self._loop.create_future()
+        self._done.set_result(None)
+        self._page = Page()
+        self._statement = self._main = self._allowance = 0
+        self.setting = self._pg.parameter_status
+        self.busy = self.closed = self.used = False
+        self.idle_since = 0.0
+        # libpq closes its own descriptor without notice, so the loop watches a copy. Watching it while
+        # idle too means that a connection which the server has closed is never handed out.
+        self._socket = os.dup(self._pg.socket)
+        self._loop.add_reader(self._socket, self._receive)
+        self._pg.enter_pipeline_mode()
+
+    def exchange(
+        self,
+        page: Page,
+        before: Sequence[bytes],
+        sql: bytes,
+        parameters: Sequence[bytes | None] | None,
+        after: Sequence[bytes],
+        allowance: int = sys.maxsize,
+    ) -> asyncio.Future[None]:
+        """Send all the statements at once. `page` gets the rows of `sql`, or the first error, which skips the rest.
+
+        Each goes by the extended protocol, under which the server itself refuses a second statement.
+        """
+        self._page, self._statement, self._main, self._allowance = page, 0, len(before), allowance
+        self._done = self._loop.create_future()
+        self.busy = True
+        send = self._pg.send_query_params
+        try:
+            for statement in before:
+                send(statement, None)
+            send(sql, parameters)
+            for statement in after:
+                send(statement, None)
+            self._pg.pipeline_sync()
+            if self._pg.flush():
+                self._loop.add_writer(self._socket, self._flush)
+        except psycopg.Error as error:
+            self._lose(error)
+        return self._done
+
+    def fail(self, error: Exception) -> None:
+        """End the wait for an exchange. The connection stays busy, so it will be abandoned."""
+        if not self._done.done():
+            self._done.set_exception(error)
+
+    async def abandon(self) -> None:
+        """Stop the running statement on the server, and close. Closing alone would leave it running."""
+        self._page = Page(rows=0)
+        with suppress(psycopg.Error, OSError):
+            # A cancel that arrives between two statements is ignored, so it may take another.
+            for _ in range(3):
+                if self.busy and not self.closed:
+                    await self._connection.cancel_safe(timeout=2)
+                    await asyncio.sleep(0.05)
+        self.close()
+
+    def close(self) -> None:
+        if not self.closed:
+            self.closed = True
+            self._loop.remove_reader(self._socket)
+            self._loop.remove_writer(self._socket)
+            os.close(self._socket)
+            self._pg.finish()
+
+    def _flush(self) -> None:
+        try:
+            if not self._pg.flush():
+                self._loop.remove_writer(self._socket)
+        except psycopg.Error as error:
+            self._lose(error)
+
+    def _receive(self) -> None:
+        pg = self._pg
+        try:
+            if self._statement:
+                self._consume_metered()
+            else:  # the first read, which is the only one for a small result
+                pg.consume_input()
+            while self.busy and not pg.is_busy():
+                result = pg.get_result()
+                if result is None:
+                    self._statement += 1
+                    if self._statement == self._main and not self._page.error:
+                        pg.set_chunked_rows_mode(_CHUNK_ROWS)
+                elif (status := result.status) != _COMMAND_OK or self._statement == self._main:
+                    self._take(result, status)
+        except (psycopg.Error, UnicodeError) as error:
+            self._lose(error)
+        except Flooded as error:
+            self.fail(error)
+            self.close()  # the server is sending, so it will notice
+
+    def _consume_metered(self) -> None:
+        """libpq buffers a whole row however large it is, so the size has to be watched at the socket."""
+        waiting = self._waiting()
+        self._pg.consume_input()
+        self._allowance -= max(waiting - self._waiting(), min(waiting, _SMALLEST_READ))
+        if self._allowance < 0:
+            raise Flooded
+
+    def _waiting(self) -> int:
+        return int.from_bytes(fcntl.ioctl(self._socket, termios.FIONREAD, bytes(4)), sys.byteorder)
+
+    def _take(self, result: PGresult, status: int) -> None:
+        page = self._page
+        if status == _SYNC:
+            self.busy, self.used = False, True
+            if not self._done.done():
+                self._done.set_result(None)
+        elif status == _ERROR:
+            page.error = page.error or _sql_error(result)
+        elif self._statement == self._main and status in (_ROWS, _ROWS_DONE, _COMMAND_OK):
+            page.add(result, self._loader)
+            page.command = result.command_status or page.command
+
+    def _lose(self, error: Exception) -> None:
+        cause = self._page.error.message if self._page.error else reason(error)
+        self.fail(ConnectionLost(cause, answered=self._statement >= self._main > 0))
+        self.close()
+
+
+def _sql_error(result: PGresult) -> SqlError:
+    def field(name: Field) -> str:
+        return (result.error_field(name) or b"").decode(errors="replace")
+
+    return SqlError(
+        field(Field.SQLSTATE) or "08006",
+        field(Field.MESSAGE_PRIMARY) or result.get_error_message(),
+        int(field(Field.STATEMENT_POSITION) or 0),
+        field(Field.MESSAGE_DETAIL),
+        field(Field.MESSAGE_HINT),
+    )

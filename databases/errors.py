@@ -1,0 +1,26 @@
+from core.errors import Forbidden, Invalid, Unavailable
+
+
+class Refused(Forbidden):
+    """The guard's verdict."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(f"query rejected: {why}")
+
+
+class SqlError(Invalid):
+    """PostgreSQL's own complaint, with all that helps to fix the statement."""
+
+    def __init__(self, sqlstate: str, message: str, position: int = 0, detail: str = "", hint: str = "") -> None:
+        self.sqlstate, self.message, self.position, self.detail, self.hint = sqlstate, message, position, detail, hint
+
+    def __str__(self) -> str:
+        extras = {"POSITION": self.position, "DETAIL": self.detail, "HINT": self.hint}
+        lines = [f"{label}: {value}" for label, value in extras.items() if value]
+        return "\n".join([f"Error executing query: {self.message} (SQLSTATE {self.sqlstate})", *lines])
+
+
+class ConnectionLost(Unavailable):
+    def __init__(self, cause: str, *, answered: bool) -> None:
+        super().__init__(f"The connection to the database was lost: {cause}.")
+        self.answered = answered  # whether the server had replied to any part of the call

@@ -1,0 +1,116 @@
+"""Refuses what a read-only transaction would not stop, even for a superuser.
+
+There is no list of allowed functions. The database's own catalog says which are volatile, so an extension installed
+tomorrow is covered too.
+"""
+
+import time
+from collections.abc import Awaitable, Callable
+
+import msgspec
+
+from databases.connection import Row
+from databases.errors import Refused
+from databases.statements import Statement
+
+type Ask = Callable[..., Awaitable[list[Row]]]
+
+HARMLESS = frozenset(
+    """
+    random random_normal array_sample array_shuffle gen_random_uuid uuidv4 uuidv7 uuid_generate_v4
+    clock_timestamp timeofday pg_sleep pg_sleep_for pg_sleep_until
+    pg_database_size pg_indexes_size pg_relation_size pg_table_size pg_tablespace_size pg_total_relation_size
+    pg_partition_tree pg_partition_ancestors pg_is_in_recovery pg_blocking_pids st_generatepoints
+    """.split()
+)
+# These run SQL from a string, or read a table named in one, and are not all marked volatile.
+_RUN_STRINGS = frozenset(
+    """
+    crosstab crosstab2 crosstab3 crosstab4 connectby xpath_table ts_stat
+    query_to_xml query_to_xmlschema query_to_xml_and_xmlschema cursor_to_xml cursor_to_xmlschema
+    table_to_xml table_to_xml_and_xmlschema schema_to_xml schema_to_xml_and_xmlschema
+    database_to_xml database_to_xml_and_xmlschema st_findextent st_find_extent
+    """.split()
+)
+_CREDENTIALS = frozenset(
+    """
+    pg_authid pg_shadow pg_subscription pg_hba_file_rules pg_file_settings
+    pg_user_mapping pg_user_mappings _pg_user_mappings user_mapping_options
+    pg_foreign_server _pg_foreign_servers foreign_server_options
+    """.split()
+)
+# These show credentials only to a privileged role or on some servers, and are too useful to refuse everywhere.
+_SAMPLES = frozenset({"pg_statistic", "pg_stats"})
+_SETTINGS = frozenset({"pg_settings", "pg_show_all_settings", "current_setting", "all", "primary_conninfo"})
+_EXPOSING = _SAMPLES | _SETTINGS
+
+_EXPOSURE = b"""
+    SELECT pg_catalog.has_table_privilege('pg_catalog.pg_authid', 'SELECT'),
+           EXISTS (SELECT FROM pg_catalog.pg_settings WHERE name = 'primary_conninfo' AND setting ~ 'password|://.*:.*@')
+"""
+# A function is the database's own if it is in SQL or PL/pgSQL, not built in, and not part of an extension.
+# tablefunc's manual has users declare its C functions again under names of their own.
+_FUNCTIONS = b"""
+    SELECT proname, bool_or(barred), bool_or(barred AND pronargs > 0 AND pronargs - pronargdefaults <= 1)
+    FROM (
+        SELECT p.proname, p.pronargs, p.pronargdefaults,
+               p.provolatile = 'v' AND NOT 'internal'::regtype = ANY (p.proargtypes) AND (
+                   p.oid < 16384 OR l.lanname NOT IN ('sql', 'plpgsql') OR EXISTS (
+                       SELECT FROM pg_catalog.pg_depend d
+                       WHERE d.classid = p.tableoid AND d.objid = p.oid AND d.deptype = 'e')
+               ) OR p.probin LIKE '%/tablefunc' AND p.prosrc ~ '^(crosstab|connectby)' AS barred
+        FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = p.prolang
+        WHERE p.proname = ANY (ARRAY(SELECT pg_catalog.json_array_elements_text($1)::name))
+    ) AS overloads
+    GROUP BY proname
+"""
+_REMEMBER_SECONDS = 60
+_REMEMBER_NAMES = 10_000
+
+
+class Guard:
+    """One database's guard. It asks the catalog about a name the first time that name appears, then once a minute."""
+
+    def __init__(self, extra_functions: frozenset[str]) -> None:
+        self._allowed = HARMLESS | extra_functions
+        self._safe_calls: set[str] = set()
+        self._safe_fields: set[str] = set()
+        self._forget_at = 0.0
+
+    async def check(self, statement: Statement, ask: Ask) -> None:
+        calls, fields, relations = statement.calls(), statement.fields(), statement.relations()
+        for name in relations:
+            # A catalog's long values are kept in pg_toast, out of line.
+            if name in _CREDENTIALS or name.startswith("pg_toast_"):
+                raise Refused(f"{name} can hold credentials.")
+        if calls or fields:
+            await self._check_functions(calls - self._allowed, fields - self._allowed, ask)
+        if exposing := {*relations, *calls, *(fields - {"all"}), statement.shown_setting} & _EXPOSING:
+            ((reads_passwords, password_in_settings),) = await ask(_EXPOSURE)
+            for name in exposing:
+                if (reads_passwords if name in _SAMPLES else password_in_settings) == "t":
+                    raise Refused(f"{name} would show credentials to this connection's role. Use a lesser role.")
+
+    async def _check_functions(self, calls: set[str], fields: set[str], ask: Ask) -> None:
+        if named := (calls | fields) & _RUN_STRINGS:
+            raise Refused(f"{min(named)}() runs SQL from a string, which cannot be checked. Write that SQL directly.")
+        if time.monotonic() > self._forget_at or len(self._safe_fields) > _REMEMBER_NAMES:
+            self._safe_calls, self._safe_fields = set(), set()
+            self._forget_at = time.monotonic() + _REMEMBER_SECONDS
+        calls, fields = calls - self._safe_calls, fields - self._safe_fields
+        if not calls and not fields:
+            return
+        found = await ask(_FUNCTIONS, msgspec.json.encode(calls | fields))
+        for name, barred, barred_with_one_argument in found:
+            if name in calls and barred == "t":
+                raise Refused(
+                    f"{name}() is a volatile function, so it could change or reveal more than the data. "
+                    "If it is harmless, staff can allow it on this connection."
+                )
+            if name in fields and barred_with_one_argument == "t":
+                raise Refused(
+                    f".{name} could call the volatile function {name}(). If it is a column, leave out its table's name."
+                )
+        # A function that does not exist yet is asked about again: its extension may be installed meanwhile.
+        self._safe_calls |= calls & {name for name, _, _ in found}
+        self._safe_fields |= fields

@@ -1,0 +1,62 @@
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.db import models
+
+
+class Database(models.Model):
+    """A registered connection to a database that users may be granted."""
+
+    class SslMode(models.TextChoices):
+        DISABLE = "disable", "disable"
+        ALLOW = "allow", "allow"
+        PREFER = "prefer", "prefer"
+        REQUIRE = "require", "require"
+        VERIFY_CA = "verify-ca", "verify-ca"
+        VERIFY_FULL = "verify-full", "verify-full"
+
+    name = models.CharField(
+        max_length=63,
+        unique=True,
+        validators=[RegexValidator(r"^\w[\w-]*\Z", "Use letters, digits, _ and - only.")],
+        help_text="What users call it. Permissions are named after it, so it cannot be changed.",
+    )
+    description = models.TextField(blank=True, help_text="Given to the model with the schema.")
+
+    on_own_server = models.BooleanField(
+        default=False, editable=False, help_text="Reached wherever Trunkline's own database is, as the demo is."
+    )
+    host = models.CharField(max_length=1000, blank=True, help_text="A name, an address or a socket folder.")
+    port = models.CharField(
+        max_length=100, default="5432", validators=[RegexValidator(r"^[0-9,]+\Z", "Enter a port number.")]
+    )
+    dbname = models.CharField("database", max_length=63)
+    user = models.CharField(max_length=255, blank=True)
+    encrypted_password = models.TextField(blank=True, editable=False)
+
+    sslmode = models.CharField("TLS mode", max_length=20, choices=SslMode, default=SslMode.PREFER)
+    sslrootcert = models.CharField("CA file", max_length=1000, blank=True, help_text="A path, or 'system'.")
+    sslcert = models.CharField("client certificate file", max_length=1000, blank=True)
+    sslkey = models.CharField("client key file", max_length=1000, blank=True)
+    encrypted_sslpassword = models.TextField(blank=True, editable=False)
+    options = models.JSONField(
+        default=dict, blank=True, help_text='Other libpq parameters, such as {"target_session_attrs": "standby"}.'
+    )
+
+    allow_writes = models.BooleanField(default=False)
+    timeout = models.PositiveIntegerField(
+        default=30, validators=[MinValueValidator(1), MaxValueValidator(86400)], help_text="Seconds for one query."
+    )
+    pool_size = models.PositiveIntegerField(
+        default=10, validators=[MinValueValidator(1), MaxValueValidator(1000)], help_text="The most open connections."
+    )
+    time_zone = models.CharField(
+        max_length=64, blank=True, help_text="Such as Europe/Zurich. Blank keeps the database's own."
+    )
+    extra_functions = models.TextField(
+        blank=True, help_text="Volatile functions that read-only queries may call too, separated by spaces or commas."
+    )
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,59 @@
+"""A page of a query's result, as data and as text."""
+
+import msgspec
+
+from databases.connection import Row
+
+_ESCAPES = str.maketrans(
+    {"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r", "\b": r"\b", "\f": r"\f", "\v": r"\v"},
+)
+_NULL = "\0"  # no value can hold this, so it stands in for NULL until the escaping is done
+
+
+class Column(msgspec.Struct, gc=False):
+    name: str
+    type: str
+
+
+class Result(msgspec.Struct, gc=False):
+    """Every value is the server's own text for it, or null."""
+
+    database: str
+    query: str
+    columns: list[Column]
+    rows: list[Row]
+    row_count: int = msgspec.field(name="rowCount")
+    truncated: bool
+    offset: int
+
+    def text(self) -> str:
+        return f"Database: {self.database}\n\nSQL Query:\n{self.query}\n\n{self.table()}"
+
+    def table(self) -> str:
+        return f"{self._heading()}\n{copy_text([tuple([column.name for column in self.columns]), *self.rows])}"
+
+    def _heading(self) -> str:
+        count, end = self.row_count, self.offset + self.row_count
+        more = f"more available - use offset={end} for next page"
+        if self.offset and count:
+            return f"Results (rows {self.offset + 1}-{end}{f', {more}' if self.truncated else ''}):"
+        return (
+            f"Results ({count} rows shown, {more} or count_rows for total):"
+            if self.truncated
+            else f"Results ({count} rows):"
+        )
+
+
+def copy_text(rows: list[Row]) -> str:
+    """Rows of equal width in the text format of PostgreSQL's COPY, without the last line break."""
+    try:
+        text = "\n".join(map("\t".join, rows))  # type: ignore[arg-type]
+    except TypeError:
+        text = "\n".join(["\t".join([_NULL if cell is None else cell for cell in row]) for row in rows])
+    # Few results hold a separator inside a value, and the others can be escaped whole instead of cell by cell.
+    if text.count("\t") + text.count("\n") != len(rows) * len(rows[0]) - 1:
+        return "\n".join(["\t".join([r"\N" if c is None else c.translate(_ESCAPES) for c in row]) for row in rows])
+    for special in "\\\r\b\f\v":
+        if special in text:
+            text = text.replace(special, special.translate(_ESCAPES))
+    return text.replace(_NULL, r"\N")

@@ -1,0 +1,32 @@
+"""How the model's process is started, and the JSON lines that pass between it and the server."""
+
+import os
+import sys
+
+import msgspec
+
+
+class Job(msgspec.Struct):
+    """A line of `null` cancels the job that is running."""
+
+    id: int
+    prompt: str
+    max_tokens: int
+
+
+class Output(msgspec.Struct, omit_defaults=True):
+    job: int  # 0 for a failure of the process as a whole
+    text: str = ""
+    finish: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    error: str = ""
+
+
+def command(action: str, build_id: str) -> list[str]:
+    # -P keeps the working folder, whatever it holds, off the import path.
+    return [sys.executable, "-P", "-m", "llmproxy.local.child", action, build_id]
+
+
+def environment() -> dict[str, str]:
+    return {"RUST_LOG": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "HF_HUB_DISABLE_TELEMETRY": "1", **os.environ}

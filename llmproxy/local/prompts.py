@@ -1,0 +1,99 @@
+"""The SmolLM models' prompt format, written and read.
+
+Their own templates leave earlier tool calls out of the prompt, or know no tools at all, and cannot force a call.
+"""
+
+import json
+import re
+import secrets
+
+from llmproxy.types import Delta, Part, Request, Text, ToolCall, ToolResult
+
+_OPEN, _CLOSE = "<tool_call>", "</tool_call>"
+
+
+def render(request: Request, reply_opening: str) -> str:
+    system = _inert(request.system)
+    if request.tools:
+        tools = "\n".join(
+            json.dumps({"name": tool.name, "description": tool.description, "parameters": tool.input_schema})
+            for tool in request.tools
+        )
+        # The tools come first because they change least, and the engine caches a prompt's beginning.
+        system = (
+            f"### Tools\n\n<tools>\n{tools}\n</tools>\n\nTo call a tool, write:\n"
+            f'{_OPEN}\n{{"name": <name>, "arguments": <JSON object>}}\n{_CLOSE}\n\n{system}'
+        )
+    turns = [f"<|im_start|>system\n{system}<|im_end|>\n"]
+    for message in request.messages:
+        opening = reply_opening if message.role == "assistant" else ""
+        content = "\n".join(filter(None, map(_written, message.parts)))
+        turns.append(f"<|im_start|>{message.role}\n{opening}{content}<|im_end|>\n")
+    return f"{''.join(turns)}<|im_start|>assistant\n{reply_opening}{forced_opening(request)}"
+
+
+def forced_opening(request: Request) -> str:
+    """The start of the reply, written for the model so that it can only go on with a call."""
+    if request.tool_choice != "required" or not request.tools:
+        return ""
+    only = f' "{request.tools[0].name}", "arguments":' if len(request.tools) == 1 else ""
+    return f'{_OPEN}\n{{"name":{only}'
+
+
+def _written(part: Part) -> str:
+    match part:
+        case Text():
+            return _inert(part.text)
+        case ToolCall():
+            call = f'{{"name": {json.dumps(part.name)}, "arguments": {part.arguments or "{}"}}}'
+            return f"{_OPEN}\n{_inert(call)}\n{_CLOSE}"
+        case ToolResult():
+            return f"<tool_response>\n{_inert(part.text)}\n</tool_response>"
+    return ""
+
+
+def _inert(text: str) -> str:
+    """Stops a question or a row from spelling the tokens that end a turn or a tool's reply."""
+    for marker in ("<|", "<tool_", "</tool_"):
+        text = text.replace(marker, f"< {marker[1:]}")
+    return text
+
+
+class ReplyReader:
+    """Splits generated text into text, passed on as it comes, and tool calls, passed on whole."""
+
+    def __init__(self) -> None:
+        self.calls = 0
+        self._held = ""
+
+    def feed(self, text: str) -> list[Delta]:
+        self._held += text
+        deltas = []
+        while True:
+            before, opened, rest = self._held.partition(_OPEN)
+            if not opened:  # hold back what may be the start of a tag
+                start = before.rfind("<")
+                before = before[:start] if start >= 0 and _OPEN.startswith(before[start:]) else before
+            self._held = self._held[len(before) :]
+            if before and not self.calls:  # after a call, a small model only invents its result
+                deltas.append(Delta(0, Text(before)))
+            if not opened or _CLOSE not in rest:
+                return deltas
+            call, _, self._held = rest.partition(_CLOSE)
+            deltas.append(self._call(call))
+
+    def end(self) -> list[Delta]:
+        if self._held.startswith(_OPEN):
+            return [self._call(self._held.removeprefix(_OPEN))]
+        return [Delta(0, Text(self._held))] if self._held and not self.calls else []
+
+    def _call(self, written: str) -> Delta:
+        self.calls += 1
+        try:
+            # Small models break lines inside JSON strings, and add a brace too many.
+            value, _ = json.JSONDecoder(strict=False).raw_decode(written.strip())
+            name, arguments = str(value["name"]), json.dumps(value.get("arguments", {}))
+        except (ValueError, KeyError, TypeError, RecursionError):
+            found = re.match(r'\s*\{"name": *"(\w+)", *"arguments":(.*)', written, re.DOTALL)
+            name, arguments = (found[1], found[2].strip()) if found else ("unreadable", written.strip())
+        return Delta(self.calls, ToolCall(f"call_{secrets.token_hex(12)}", name, arguments))

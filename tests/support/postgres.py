@@ -1,0 +1,64 @@
+"""A scratch PostgreSQL on loopback, to stand for a team's own."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+from config.postgres import binaries
+from tests.support.processes import free_port
+
+PASSWORD = "s3cret-of-the-scratch-server"
+UNPRIVILEGED = {"user": "nobody"} if os.geteuid() == 0 else {}
+
+
+def scratch_folder():
+    """A folder for a server that will not run as root."""
+    folder = Path(tempfile.mkdtemp(prefix="trunkline-test-", dir="/tmp"))
+    if UNPRIVILEGED:
+        shutil.chown(folder, "nobody")
+    return folder
+
+
+class Postgres:
+    def __init__(self, programs=None, **settings):
+        self.programs = Path(programs or binaries())
+        self.folder = scratch_folder()
+        self.port = free_port()
+        (self.folder / "password").write_text(PASSWORD)
+        login = ["-U", "postgres", "-A", "scram-sha-256", "--pwfile=password"]
+        self._run("initdb", "-D", "data", "--no-sync", "-E", "UTF8", "--locale=C", *login)
+        settings = {"port": self.port, "listen_addresses": "127.0.0.1", "unix_socket_directories": ""} | settings
+        with (self.folder / "data/postgresql.conf").open("a") as file:
+            file.writelines(f"{name} = '{value}'\n" for name, value in ({"timezone": "UTC"} | settings).items())
+        self.control("start")
+
+    def _run(self, name, *arguments):
+        subprocess.run(
+            [self.programs / name, *arguments], cwd=self.folder, check=True, capture_output=True, **UNPRIVILEGED
+        )
+
+    def control(self, action):
+        self._run("pg_ctl", "-D", "data", "-l", "log", "-m", "fast", action)
+
+    def url(self, database="postgres", user="postgres", port=None):
+        return f"postgresql://{user}:{PASSWORD}@127.0.0.1:{port or self.port}/{database}"
+
+    def connect(self, database="postgres"):
+        return psycopg.connect(self.url(database), autocommit=True, client_encoding="UTF8")
+
+    def sql(self, statement, database="postgres", parameters=None):
+        with self.connect(database) as connection:
+            cursor = connection.execute(statement, parameters)
+            return cursor.fetchall() if cursor.description else None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if (self.folder / "data/postmaster.pid").exists():
+            self.control("stop")
+        shutil.rmtree(self.folder)

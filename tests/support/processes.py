@@ -1,0 +1,107 @@
+"""Trunkline as users run it: a command in a process of its own."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+
+TRUNKLINE = str(Path(sys.executable).with_name("trunkline"))
+_CONFIGURING = ("TRUNKLINE_", "ANTHROPIC_", "OPENAI_", "PG", "DJANGO_")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def eventually(check, seconds=20):
+    """The first true value of `check`."""
+    deadline = time.monotonic() + seconds
+    while not (value := check()):
+        assert time.monotonic() < deadline, f"not true within {seconds} s"
+        time.sleep(0.02)
+    return value
+
+
+def accepts(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def program(name, *folders):
+    """An outside program's path. Without it a test is skipped, except in CI, where it fails."""
+    import pytest
+
+    if path := shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"], "/usr/sbin"])):
+        return path
+    return (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
+
+
+class Deployment:
+    """A data folder and its settings, untouched by those of whoever runs the tests."""
+
+    def __init__(self, folder, **settings):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.environment = {name: value for name, value in os.environ.items() if not name.startswith(_CONFIGURING)}
+        self.environment |= {"TRUNKLINE_DATA_DIR": str(folder), "AWS_EC2_METADATA_DISABLED": "true", **settings}
+
+    def start(self, *arguments, settings=None, **options):
+        environment = self.environment | (settings or {})
+        return subprocess.Popen([TRUNKLINE, *arguments], env=environment, cwd=self.folder, text=True, **options)
+
+    def run(self, *arguments, stdin="", **settings):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        process = self.start(*arguments, settings=settings, **pipes)
+        output = process.communicate(stdin, timeout=600)
+        return subprocess.CompletedProcess(arguments, process.returncode, *output)
+
+    def output(self, *arguments, **options):
+        done = self.run(*arguments, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def serve(self, *arguments, command="serve", **settings):
+        return Server(self, command, arguments, settings)
+
+
+class Server:
+    def __init__(self, deployment, command, arguments, settings):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._log = deployment.folder / f"server-{self.port}.log"
+        address = ["--port", str(self.port)] if command == "serve" else [str(self.port)]
+        with self._log.open("w") as log:
+            self.process = deployment.start(command, *address, *arguments, settings=settings, stdout=log, stderr=log)
+        try:
+            eventually(self._up, 120)
+        except BaseException:
+            self.stop()
+            raise
+
+    def _up(self):
+        assert self.process.poll() is None, self.log
+        try:
+            return accepts(self.port) and httpx.get(f"{self.url}/health").is_success
+        except httpx.TransportError:
+            return False
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def stop(self, number=signal.SIGTERM):
+        self.process.send_signal(number)
+        return self.process.wait(30)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
