@@ -4,7 +4,6 @@ from django.contrib import admin
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.models import Group
 from django.db.models import QuerySet
-from django.forms import ModelForm
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.utils import timezone
@@ -59,7 +58,7 @@ class TokenAdmin(ModelAdmin):
     def get_readonly_fields(self, request: HttpRequest, obj: Token | None = None) -> list[str]:
         return ["user", "created_at", "revoked_at"] if obj else []
 
-    def save_model(self, request: HttpRequest, obj: Any, form: ModelForm[Token], change: bool) -> None:
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         if change:
             obj.save()
         else:

@@ -7,8 +7,8 @@ import time
 from collections import deque
 from datetime import datetime
 from functools import cache
-from typing import NamedTuple
 
+import msgspec
 import psycopg
 from django.db import Error, connection
 
@@ -21,7 +21,7 @@ MAX_WAITING_ROWS = 50_000
 MAX_WAITING_CHARACTERS = 50_000_000
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, gc=False):
     """An `AuditEvent`, in the order of the columns that COPY fills."""
 
     at: datetime
@@ -36,7 +36,7 @@ class Entry(NamedTuple):
     duration_ms: float
 
 
-_COPY = f"COPY accounts_auditevent ({', '.join(Entry._fields)}) FROM STDIN (FORMAT binary)"
+_COPY = f"COPY accounts_auditevent ({', '.join(Entry.__struct_fields__)}) FROM STDIN (FORMAT binary)"
 _TYPES = ["timestamptz", *["text"] * 7, "int8", "float8"]
 
 _waiting: deque[Entry] = deque()
@@ -67,8 +67,8 @@ def flush() -> None:
         try:
             with connection.cursor() as cursor, cursor.copy(_COPY) as copy:
                 copy.set_types(_TYPES)
-                for entry in batch:
-                    copy.write_row(entry)
+                for row in map(msgspec.structs.astuple, batch):
+                    copy.write_row(row)
         except (Error, psycopg.Error) as error:
             logger.warning("%d audit rows are waiting to be stored: %s", len(batch), type(error).__name__)
             return

@@ -12,9 +12,9 @@ from functools import cache
 from typing import Any
 
 import psycopg
-from django.conf import settings
 from django.db import migrations
 
+from core.conninfo import connect_own
 from core.tasks import in_orm
 
 _CHECK_EVERY = 0.2
@@ -61,10 +61,7 @@ def _watch() -> None:
     global _trusted_until
     while True:
         seen = None
-        with (
-            suppress(psycopg.Error),
-            psycopg.connect(**settings.OWN_DATABASE, autocommit=True, prepare_threshold=None) as connection,
-        ):
+        with suppress(psycopg.Error), connect_own() as connection:
             while True:
                 asked = time.monotonic()
                 version = connection.execute("SELECT number FROM accounts_accessversion").fetchall()

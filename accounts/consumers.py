@@ -11,7 +11,7 @@ from django.core.handlers.asgi import ASGIRequest
 
 from accounts import ratelimits, sessions, tokens
 from accounts.callers import Caller
-from core import sse
+from core import alarms, sse
 from core.errors import Invalid, MethodNotAllowed, TooLarge, TrunklineError, Unauthenticated
 from core.rest import explain
 from core.tasks import in_orm
@@ -35,6 +35,7 @@ class Consumer:
 
     _watcher: asyncio.Task[None] | None = None
     _hung_up = False
+    _task: Any
 
     def __init__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
         self.scope = scope
@@ -70,7 +71,6 @@ class Consumer:
             await self._send({"type": "http.response.body", "body": b"".join(filter(None, batch)), "more_body": more})
 
     async def _serve(self) -> None:
-        timer = None
         try:
             if self.scope["method"] != "POST":
                 raise MethodNotAllowed(self.scope["method"], "POST")
@@ -78,7 +78,8 @@ class Consumer:
             for scope in self.rates:
                 ratelimits.spend(scope, caller.id)
             body = await self._read_body(settings.BODY_LIMIT)
-            timer = asyncio.get_running_loop().call_later(_WATCH_AFTER, self._watch, asyncio.current_task())
+            self._task = asyncio.current_task()
+            alarms.start(_WATCH_AFTER, self._watch)
             await self.handle(caller, body)
         except asyncio.CancelledError:
             if not self._hung_up:
@@ -86,8 +87,7 @@ class Consumer:
         except Exception as error:
             await self._refuse(explain(error))
         finally:
-            if timer:
-                timer.cancel()
+            alarms.clear(self._watch)
             if self._watcher:
                 self._watcher.cancel()
 
@@ -115,11 +115,11 @@ class Consumer:
                 return b"".join(parts)
         raise TooLarge(limit)
 
-    def _watch(self, request: asyncio.Task[None]) -> None:
+    def _watch(self) -> None:
         async def cancel_on_hang_up() -> None:
             await self._receive()
             self._hung_up = True
-            request.cancel()
+            self._task.cancel()
 
         self._watcher = asyncio.create_task(cancel_on_hang_up())
 

@@ -80,7 +80,7 @@ def start(stack, postgres, database):
         Contender(
             f"MCP Toolbox {peers.TOOLBOX}", *stack.enter_context(peers.toolbox(postgres, database)), r"\"aid\":LAST,"
         ),
-        Contender(f"DBHub {peers.DBHUB}", *stack.enter_context(peers.dbhub(postgres, database)), r"\"aid\":LAST,"),
+        Contender(f"DBHub {peers.DBHUB}", *stack.enter_context(peers.dbhub(postgres, database)), r"\"aid\": LAST,"),
     ]
 
 

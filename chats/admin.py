@@ -12,7 +12,7 @@ class ConversationAdmin(ModelAdmin):
     list_display = ["id", "user", "database", "updated_at"]
     list_select_related = ["user"]
     search_fields = ["user__username"]
-    fields = readonly_fields = ["id", "user", "database", "created_at", "updated_at"]
+    fields = readonly_fields = ("id", "user", "database", "created_at", "updated_at")
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

@@ -16,6 +16,5 @@ from llmproxy import gateway  # noqa: E402
 startup.migrate()
 gateway.providers()[settings.DEFAULT_PROVIDER].warm_up()
 
-application = ProtocolTypeRouter(
-    {"http": URLRouter([*routing.urlpatterns(), re_path("", bounded(django_application))])}
-)
+router = ProtocolTypeRouter({"http": URLRouter([*routing.urlpatterns(), re_path("", bounded(django_application))])})
+application = routing.with_shortcuts(router)

@@ -36,6 +36,7 @@ def run_uvicorn(application: Any, listener: socket.socket) -> None:
 
     config = uvicorn.Config(
         application,
+        http="config.http:Protocol",
         lifespan="off",
         ws="none",
         log_config=None,
@@ -45,6 +46,7 @@ def run_uvicorn(application: Any, listener: socket.socket) -> None:
     )
     config.load()
     gc.freeze()  # so that no collection walks all that was imported
+    gc.set_threshold(20_000)  # a page of rows is thousands of short-lived tuples
     Server(config).run([listener])
 
 

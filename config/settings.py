@@ -25,11 +25,11 @@ DEBUG = False
 
 if _url := env.text("TRUNKLINE_DATABASE_URL"):
     EMBEDDED_CLUSTER = None
-    OWN_DATABASE = parse_url(_url, "TRUNKLINE_DATABASE_URL")
+    _own = parse_url(_url, "TRUNKLINE_DATABASE_URL")
 else:
     EMBEDDED_CLUSTER = Cluster(DATA_DIR)
-    OWN_DATABASE = EMBEDDED_CLUSTER.parameters()
-OWN_DATABASE = {"connect_timeout": "5", "application_name": "trunkline", **OWN_DATABASE}
+    _own = EMBEDDED_CLUSTER.parameters()
+OWN_DATABASE = {"connect_timeout": "5", "application_name": "trunkline", **_own}
 
 DATABASES = {
     "default": {

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 
-from core.conninfo import reason
+from core.conninfo import connect_own, reason
 from core.errors import Unavailable
 
 _MIGRATION_LOCK = int.from_bytes(b"trunklin")
@@ -25,10 +25,10 @@ def start_database() -> None:
 def migrate() -> None:
     start_database()
     try:
-        holder = psycopg.connect(**settings.OWN_DATABASE)
+        holder = connect_own()
     except psycopg.OperationalError as error:
         raise Unavailable(f"Cannot reach Trunkline's own database: {reason(error)}.") from None
-    with holder:
+    with holder, holder.transaction():
         # Processes that start together take turns.
         holder.execute("SELECT pg_advisory_xact_lock(%s)", [_MIGRATION_LOCK])
         call_command("migrate", verbosity=0, skip_checks=True)

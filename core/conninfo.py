@@ -1,7 +1,8 @@
-"""PostgreSQL connection URLs, handled so that no message repeats a password."""
+"""Connecting to PostgreSQL, handled so that no message repeats a password."""
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
+from django.conf import settings
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from core.errors import Invalid
 
@@ -20,6 +21,12 @@ def parse_url(url: str, what: str = "The URL") -> dict[str, str]:
             "that libpq knows, and with @ / % in the password written as %40 %2F %25."
         )
     return parameters
+
+
+def connect_own(**overrides: str) -> psycopg.Connection:
+    """A connection to Trunkline's own server outside Django's pool, in autocommit, and fit for PgBouncer."""
+    conninfo = make_conninfo(**settings.OWN_DATABASE | overrides)
+    return psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
 
 
 def reason(error: Exception) -> str:

@@ -7,7 +7,6 @@ import sys
 import termios
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import chain
 
 import psycopg
 from psycopg import pq
@@ -16,51 +15,15 @@ from psycopg.pq import DiagnosticField as Field
 from psycopg.pq.abc import PGresult
 
 from core.conninfo import reason
+from core.errors import Unavailable
 from databases.errors import ConnectionLost, SqlError
+from databases.page import Page
 
-type Row = tuple[str | None, ...]
-
-_TEXT_OID = 25
-_CHUNK_ROWS = 64
 _SMALLEST_READ = 8192  # the room that libpq always has; what arrives during a read hides how much it took
 _COMMAND_OK, _ROWS_DONE, _ROWS, _ERROR, _SYNC = (
-    int(pq.ExecStatus[name]) for name in ("COMMAND_OK", "TUPLES_OK", "TUPLES_CHUNK", "FATAL_ERROR", "PIPELINE_SYNC")
+    int(pq.ExecStatus[name]) for name in ("COMMAND_OK", "TUPLES_OK", "SINGLE_TUPLE", "FATAL_ERROR", "PIPELINE_SYNC")
 )
-
-
-class Page:
-    """Keeps the first rows of a result, as the server's own text, and notes whether more came."""
-
-    __slots__ = ("characters_left", "command", "error", "names", "rows", "rows_wanted", "truncated", "types")
-
-    def __init__(self, rows: int = sys.maxsize, characters: int = sys.maxsize) -> None:
-        self.rows_wanted, self.characters_left = rows, characters
-        self.names: list[str] = []
-        self.types: list[int] = []
-        self.rows: list[Row] = []
-        self.truncated = False
-        self.command = b""
-        self.error: SqlError | None = None
-
-    def add(self, result: PGresult, loader: Transformer) -> None:
-        if not self.names:
-            columns = range(result.nfields)
-            self.names = [(result.fname(column) or b"").decode() for column in columns]
-            self.types = [result.ftype(column) for column in columns]
-            loader.set_loader_types([_TEXT_OID] * len(columns), pq.Format.TEXT)
-        if self.truncated or not result.ntuples:
-            return
-        loader.set_pgresult(result, set_loaders=False)
-        rows = loader.load_rows(0, min(result.ntuples, self.rows_wanted - len(self.rows)), tuple)
-        self.characters_left -= _characters(rows)
-        while self.characters_left < 0:
-            self.characters_left += _characters([rows.pop()])
-        self.rows += rows
-        self.truncated = len(rows) < result.ntuples
-
-
-def _characters(rows: list[Row]) -> int:
-    return len("".join(filter(None, chain.from_iterable(rows))))
+_NO_PAGE = Page()  # stands in between exchanges, so that an idle connection holds no rows
 
 
 class Flooded(Exception):
@@ -75,8 +38,8 @@ class Connection:
         self._loop = asyncio.get_running_loop()
         self._done: asyncio.Future[None] = self._loop.create_future()
         self._done.set_result(None)
-        self._page = Page()
-        self._statement = self._main = self._allowance = 0
+        self._page = _NO_PAGE
+        self._statement = self._main = 0
         self.setting = self._pg.parameter_status
         self.busy = self.closed = self.used = False
         self.idle_since = 0.0
@@ -93,13 +56,12 @@ class Connection:
         sql: bytes,
         parameters: Sequence[bytes | None] | None,
         after: Sequence[bytes],
-        allowance: int = sys.maxsize,
     ) -> asyncio.Future[None]:
         """Send all the statements at once. `page` gets the rows of `sql`, or the first error, which skips the rest.
 
         Each goes by the extended protocol, under which the server itself refuses a second statement.
         """
-        self._page, self._statement, self._main, self._allowance = page, 0, len(before), allowance
+        self._page, self._statement, self._main = page, 0, len(before)
         self._done = self._loop.create_future()
         self.busy = True
         send = self._pg.send_query_params
@@ -109,21 +71,24 @@ class Connection:
             send(sql, parameters)
             for statement in after:
                 send(statement, None)
-            self._pg.pipeline_sync()
-            if self._pg.flush():
-                self._loop.add_writer(self._socket, self._flush)
         except psycopg.Error as error:
             self._lose(error)
+        # Sending wakes a backend, which on a shared core puts this process aside. So the other calls
+        # that are ready are prepared first, and all are sent in a row.
+        self._loop.call_soon(self._sync)
         return self._done
 
-    def fail(self, error: Exception) -> None:
+    def expire(self) -> None:
+        self._fail(Unavailable("The query was stopped: the database did not answer within this connection's timeout."))
+
+    def _fail(self, error: Exception) -> None:
         """End the wait for an exchange. The connection stays busy, so it will be abandoned."""
         if not self._done.done():
             self._done.set_exception(error)
 
     async def abandon(self) -> None:
         """Stop the running statement on the server, and close. Closing alone would leave it running."""
-        self._page = Page(rows=0)
+        self._page = Page(rows=0, allowance=2**20)
         with suppress(psycopg.Error, OSError):
             # A cancel that arrives between two statements is ignored, so it may take another.
             for _ in range(3):
@@ -139,6 +104,14 @@ class Connection:
             self._loop.remove_writer(self._socket)
             os.close(self._socket)
             self._pg.finish()
+
+    def _sync(self) -> None:
+        try:
+            self._pg.pipeline_sync()
+            if self._pg.flush():
+                self._loop.add_writer(self._socket, self._flush)
+        except psycopg.Error as error:
+            self._lose(error)
 
     def _flush(self) -> None:
         try:
@@ -158,22 +131,22 @@ class Connection:
                 result = pg.get_result()
                 if result is None:
                     self._statement += 1
-                    if self._statement == self._main and not self._page.error:
-                        pg.set_chunked_rows_mode(_CHUNK_ROWS)
+                    if self._statement == self._main and self._page.by_row and not self._page.error:
+                        pg.set_single_row_mode()
                 elif (status := result.status) != _COMMAND_OK or self._statement == self._main:
                     self._take(result, status)
         except (psycopg.Error, UnicodeError) as error:
             self._lose(error)
         except Flooded as error:
-            self.fail(error)
+            self._fail(error)
             self.close()  # the server is sending, so it will notice
 
     def _consume_metered(self) -> None:
         """libpq buffers a whole row however large it is, so the size has to be watched at the socket."""
         waiting = self._waiting()
         self._pg.consume_input()
-        self._allowance -= max(waiting - self._waiting(), min(waiting, _SMALLEST_READ))
-        if self._allowance < 0:
+        self._page.allowance -= max(waiting - self._waiting(), min(waiting, _SMALLEST_READ))
+        if self._page.allowance < 0:
             raise Flooded
 
     def _waiting(self) -> int:
@@ -182,18 +155,17 @@ class Connection:
     def _take(self, result: PGresult, status: int) -> None:
         page = self._page
         if status == _SYNC:
-            self.busy, self.used = False, True
+            self.busy, self.used, self._page = False, True, _NO_PAGE
             if not self._done.done():
                 self._done.set_result(None)
         elif status == _ERROR:
             page.error = page.error or _sql_error(result)
         elif self._statement == self._main and status in (_ROWS, _ROWS_DONE, _COMMAND_OK):
             page.add(result, self._loader)
-            page.command = result.command_status or page.command
 
     def _lose(self, error: Exception) -> None:
         cause = self._page.error.message if self._page.error else reason(error)
-        self.fail(ConnectionLost(cause, answered=self._statement >= self._main > 0))
+        self._fail(ConnectionLost(cause, answered=self._statement >= self._main > 0))
         self.close()
 
 

@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 
-from databases.connection import Row
 from databases.errors import Refused
+from databases.page import Row
 from databases.statements import Statement
 
 type Ask = Callable[..., Awaitable[list[Row]]]
@@ -68,6 +68,13 @@ _REMEMBER_SECONDS = 60
 _REMEMBER_NAMES = 10_000
 
 
+def concerns(statement: Statement) -> bool:
+    """False for a statement that names nothing but ordinary tables and columns."""
+    return bool(statement.calls or statement.fields or statement.shown_setting) or any(
+        name.startswith("pg_") or name in _CREDENTIALS for name in statement.relations
+    )
+
+
 class Guard:
     """One database's guard. It asks the catalog about a name the first time that name appears, then once a minute."""
 
@@ -78,7 +85,7 @@ class Guard:
         self._forget_at = 0.0
 
     async def check(self, statement: Statement, ask: Ask) -> None:
-        calls, fields, relations = statement.calls(), statement.fields(), statement.relations()
+        calls, fields, relations = statement.calls, statement.fields, statement.relations
         for name in relations:
             # A catalog's long values are kept in pg_toast, out of line.
             if name in _CREDENTIALS or name.startswith("pg_toast_"):
@@ -91,7 +98,7 @@ class Guard:
                 if (reads_passwords if name in _SAMPLES else password_in_settings) == "t":
                     raise Refused(f"{name} would show credentials to this connection's role. Use a lesser role.")
 
-    async def _check_functions(self, calls: set[str], fields: set[str], ask: Ask) -> None:
+    async def _check_functions(self, calls: frozenset[str], fields: frozenset[str], ask: Ask) -> None:
         if named := (calls | fields) & _RUN_STRINGS:
             raise Refused(f"{min(named)}() runs SQL from a string, which cannot be checked. Write that SQL directly.")
         if time.monotonic() > self._forget_at or len(self._safe_fields) > _REMEMBER_NAMES:

@@ -3,9 +3,11 @@
 import asyncio
 import time
 from collections import Counter, deque
+from functools import partial
 
 import psycopg
 
+from core import alarms
 from core.conninfo import reason
 from core.errors import Unavailable
 from core.tasks import spawn
@@ -26,7 +28,7 @@ class Pool:
         self._idle: list[Connection] = []
         self._sweep: asyncio.TimerHandle | None = None
 
-    async def acquire(self, user_id: int) -> Connection:
+    async def acquire(self, user_id: int, application: bytes) -> Connection:
         if self._free and self._held[user_id] < self._share:
             self._occupy(user_id)
         else:
@@ -35,7 +37,7 @@ class Pool:
             if not (connection := self._idle.pop()).closed:
                 return connection
         try:
-            return await self._connect()
+            return await self._connect(application)
         except BaseException:
             self._vacate(user_id)
             raise
@@ -51,18 +53,18 @@ class Pool:
             self._sweep = self._sweep or asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._close_idle)
         self._vacate(user_id)
 
-    async def _connect(self) -> Connection:
-        conninfo = psycopg.conninfo.make_conninfo(**self._target.connect_arguments())
+    async def _connect(self, application: bytes) -> Connection:
+        # Named after the user who opens it, whose own calls then need not set the name.
+        conninfo = self._target.conninfo(application.decode())
         try:
             return Connection(await psycopg.AsyncConnection.connect(conninfo))
         except psycopg.Error as error:
             raise Unavailable(f"Cannot reach the database '{self._target.name}': {reason(error)}.") from None
 
     async def _wait(self, user_id: int) -> None:
-        loop = asyncio.get_running_loop()
-        turn: asyncio.Future[None] = loop.create_future()
+        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._queue.append((user_id, turn))
-        timer = loop.call_later(self._target.timeout, self._give_up, turn)
+        alarms.start(self._target.timeout, give_up := partial(self._give_up, turn))
         try:
             await turn
         except BaseException:
@@ -72,7 +74,7 @@ class Pool:
                 self._vacate(user_id)
             raise
         finally:
-            timer.cancel()
+            alarms.clear(give_up)
 
     def _give_up(self, turn: asyncio.Future[None]) -> None:
         if not turn.done():

@@ -40,8 +40,7 @@ def try_out(database: Database) -> None:
     if misplaced := database.options.keys() & {*ADDRESS_FIELDS, *SECRET_FIELDS, *_UNSTORED_SECRETS}:
         raise Invalid(f"These cannot be given among the options: {', '.join(sorted(misplaced))}.")
     try:
-        conninfo = psycopg.conninfo.make_conninfo(**Target.of(database).connect_arguments())
-        with psycopg.connect(conninfo) as connection:
+        with psycopg.connect(Target.of(database).conninfo()) as connection:
             connection.execute("SELECT set_config('TimeZone', %s, true)", [database.time_zone or "UTC"])
     except psycopg.Error as error:
         raise Invalid(f"Cannot use the database {database.name!r}: {reason(error)}.") from None

@@ -2,12 +2,11 @@
 
 import msgspec
 
-from databases.connection import Row
+from databases.page import Row
 
-_ESCAPES = str.maketrans(
-    {"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r", "\b": r"\b", "\f": r"\f", "\v": r"\v"},
-)
 _NULL = "\0"  # no value can hold this, so it stands in for NULL until the escaping is done
+_INSIDE_VALUES = {"\\": r"\\", "\r": r"\r", "\b": r"\b", "\f": r"\f", "\v": r"\v", _NULL: r"\N"}
+_ESCAPES = _INSIDE_VALUES | {"\t": r"\t", "\n": r"\n"}
 
 
 class Column(msgspec.Struct, gc=False):
@@ -47,13 +46,18 @@ class Result(msgspec.Struct, gc=False):
 def copy_text(rows: list[Row]) -> str:
     """Rows of equal width in the text format of PostgreSQL's COPY, without the last line break."""
     try:
-        text = "\n".join(map("\t".join, rows))  # type: ignore[arg-type]
+        lines = list(map("\t".join, rows))  # type: ignore[arg-type]
     except TypeError:
-        text = "\n".join(["\t".join([_NULL if cell is None else cell for cell in row]) for row in rows])
+        lines = ["\t".join([_NULL if cell is None else cell for cell in row]) for row in rows]
     # Few results hold a separator inside a value, and the others can be escaped whole instead of cell by cell.
-    if text.count("\t") + text.count("\n") != len(rows) * len(rows[0]) - 1:
-        return "\n".join(["\t".join([r"\N" if c is None else c.translate(_ESCAPES) for c in row]) for row in rows])
-    for special in "\\\r\b\f\v":
+    unbroken = "".join(lines)
+    if "\n" in unbroken or unbroken.count("\t") != len(rows) * (len(rows[0]) - 1):
+        return "\n".join(["\t".join([_escaped(_NULL if cell is None else cell) for cell in row]) for row in rows])
+    return _escaped("\n".join(lines), _INSIDE_VALUES)
+
+
+def _escaped(text: str, escapes: dict[str, str] = _ESCAPES) -> str:
+    for special, escape in escapes.items():
         if special in text:
-            text = text.replace(special, special.translate(_ESCAPES))
-    return text.replace(_NULL, r"\N")
+            text = text.replace(special, escape)
+    return text

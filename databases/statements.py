@@ -29,6 +29,15 @@ _FIELDS = re.compile(rb"," + _NAME)
 _FIRST_FIELDS = re.compile(rb'"indirection":\[' + _NAME)
 _RELATIONS = re.compile(rb'"relname":' + _STRING)
 _NOT_SELECT = re.compile(rb'Stmt":(?<!"SelectStmt":)')
+_KIND_WORDS = {
+    "Create": "CREATE TABLE",
+    "Index": "CREATE INDEX",
+    "View": "CREATE VIEW",
+    "VariableSet": "SET",
+    "Transaction": "transaction control",
+}
+_ZEROED = bytes.maketrans(b"123456789", b"000000000")
+_MOST_REMEMBERED = 1_000
 
 
 class _Node(msgspec.Struct, rename="camel"):
@@ -49,77 +58,83 @@ class _Tree(msgspec.Struct):
 _decode = msgspec.json.Decoder(_Tree).decode
 
 
-class Statement:
-    __slots__ = ("_node", "_tree", "kind", "skipped", "sql")
-
-    def __init__(self, sql: bytes, tree: bytes) -> None:
-        try:
-            statements = _decode(tree).stmts
-        except RecursionError:
-            raise Invalid("The query is nested too deeply. Split its longest chain of operators or UNIONs.") from None
-        if not statements:
-            raise Invalid("Query is empty.")
-        if len(statements) > 1:
-            raise Refused(f"it holds {len(statements)} statements. Send one statement per call.")
-        parsed = statements[0]
-        start = parsed.stmt_location
-        ((self.kind, self._node),) = parsed.stmt.items()
-        self.sql = sql[start : start + parsed.stmt_len if parsed.stmt_len else None]
-        self.skipped = len(sql[:start].decode()) if start else 0  # characters of the input before `sql`
-        self._tree = tree
-
-    @property
-    def has_limit(self) -> bool:
-        return bool(self._node.limit_count)
-
-    @property
-    def shown_setting(self) -> str:
-        return self._node.name.lower() if self.kind == "VariableShowStmt" else ""
-
-    def calls(self) -> set[str]:
-        return _names(_CALLS.findall(self._tree))
-
-    def fields(self) -> set[str]:
-        """Names after a dot. PostgreSQL reads `x.f` as `f(x)` when there is no such column."""
-        return _names(_FIELDS.findall(self._tree) + _FIRST_FIELDS.findall(self._tree))
-
-    def relations(self) -> set[str]:
-        return _names(_RELATIONS.findall(self._tree))
-
-    def write(self) -> str:
-        """What makes this more than a read, in words; empty for a read."""
-        tree = self._tree
-        for match in _NOT_SELECT.finditer(tree):
-            kind = tree[tree.rindex(b'"', 0, match.start()) + 1 : match.start()].decode()
-            if kind not in ("Explain", "VariableShow"):
-                return _KIND_WORDS.get(kind) or re.sub(r"(?<=[a-z])(?=[A-Z])", " ", kind).upper()
-        if b'"intoClause":' in tree:
-            return "SELECT INTO"
-        return "a row lock (FOR UPDATE or FOR SHARE)" if b'"lockingClause":' in tree else ""
+class Statement(msgspec.Struct, frozen=True):
+    kind: str
+    span: slice  # of the text, without its semicolons
+    write: str  # what makes it more than a read, in words; empty for a read
+    has_limit: bool
+    calls: frozenset[str]
+    fields: frozenset[str]  # names after a dot: PostgreSQL reads `x.f` as `f(x)` when there is no such column
+    relations: frozenset[str]
+    shown_setting: str
 
 
-_KIND_WORDS = {
-    "Create": "CREATE TABLE",
-    "Index": "CREATE INDEX",
-    "View": "CREATE VIEW",
-    "VariableSet": "SET",
-    "Transaction": "transaction control",
-}
+_remembered: dict[bytes, Statement] = {}
 
 
-def _names(quoted: list[bytes]) -> set[str]:
-    return set(msgspec.json.decode(b"[%b]" % b",".join(quoted))) if quoted else set()
-
-
-async def parse(text: str) -> Statement:
+def encode(text: str) -> bytes:
     sql = text.encode()
     if len(sql) > MAX_BYTES:
         raise Invalid(f"The query is {len(sql):,} bytes long, and the limit is {MAX_BYTES:,}.")
-    if b"\0" in sql:  # the parser would stop there, and miss the rest
+    if "\0" in text:  # the parser would stop there, and miss the rest
         raise Invalid("The query holds a NUL character, which PostgreSQL does not accept.")
-    if len(sql) <= _SAFE_ON_ANY_STACK:
-        return Statement(sql, _parse_tree(sql))
-    return Statement(sql, await asyncio.wrap_future(_deep_stack().submit(_parse_tree, sql)))
+    return sql
+
+
+def recall(sql: bytes) -> Statement | None:
+    """The reading of an earlier statement that differed from this one only in its digits."""
+    return _remembered.get(sql.translate(_ZEROED))
+
+
+async def parse(sql: bytes) -> Statement:
+    if len(sql) > _SAFE_ON_ANY_STACK:
+        return await asyncio.wrap_future(_deep_stack().submit(_read, sql))
+    statement = _read(sql)
+    # Digits change a reading only in a name, a dollar quote's tag, or a U& escape.
+    names = "".join([*statement.calls, *statement.fields, *statement.relations, statement.shown_setting]).encode()
+    if names.translate(None, b"0123456789") == names and sql.translate(None, b"$&") == sql:
+        if len(_remembered) >= _MOST_REMEMBERED:
+            _remembered.clear()
+        _remembered[sql.translate(_ZEROED)] = statement
+    return statement
+
+
+def _read(sql: bytes) -> Statement:
+    tree = _parse_tree(sql)
+    try:
+        statements = _decode(tree).stmts
+    except RecursionError:
+        raise Invalid("The query is nested too deeply. Split its longest chain of operators or UNIONs.") from None
+    if not statements:
+        raise Invalid("Query is empty.")
+    if len(statements) > 1:
+        raise Refused(f"it holds {len(statements)} statements. Send one statement per call.")
+    parsed = statements[0]
+    ((kind, node),) = parsed.stmt.items()
+    return Statement(
+        kind,
+        slice(parsed.stmt_location, parsed.stmt_location + parsed.stmt_len if parsed.stmt_len else None),
+        _write(tree),
+        bool(node.limit_count),
+        _names(_CALLS.findall(tree)),
+        _names(_FIELDS.findall(tree) + _FIRST_FIELDS.findall(tree)),
+        _names(_RELATIONS.findall(tree)),
+        node.name.lower() if kind == "VariableShowStmt" else "",
+    )
+
+
+def _write(tree: bytes) -> str:
+    for match in _NOT_SELECT.finditer(tree):
+        kind = tree[tree.rindex(b'"', 0, match.start()) + 1 : match.start()].decode()
+        if kind not in ("Explain", "VariableShow"):
+            return _KIND_WORDS.get(kind) or re.sub(r"(?<=[a-z])(?=[A-Z])", " ", kind).upper()
+    if b'"intoClause":' in tree:
+        return "SELECT INTO"
+    return "a row lock (FOR UPDATE or FOR SHARE)" if b'"lockingClause":' in tree else ""
+
+
+def _names(quoted: list[bytes]) -> frozenset[str]:
+    return frozenset(msgspec.json.decode(b"[%b]" % b",".join(quoted)) if quoted else ())
 
 
 def _parse_tree(sql: bytes) -> bytes:

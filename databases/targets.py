@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from django.conf import settings
+from psycopg.conninfo import make_conninfo
 
 from accounts.cache import Cached
 from accounts.callers import Caller
@@ -45,9 +46,10 @@ class Target:
             extra_functions=frozenset(database.extra_functions.replace(",", " ").split()),
         )
 
-    def connect_arguments(self) -> dict[str, str]:
+    def conninfo(self, application: str = "trunkline") -> str:
         secrets = {key: decrypt(value) for key, value in self.encrypted.items() if value}
-        return {**_DEFAULTS, **self.parameters, **secrets, "client_encoding": "UTF8", "application_name": "trunkline"}
+        fixed = {"client_encoding": "UTF8", "application_name": application}
+        return make_conninfo(**_DEFAULTS | self.parameters | secrets | fixed)
 
 
 def query_permission(name: str) -> str:

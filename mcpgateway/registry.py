@@ -2,7 +2,7 @@
 
 import time
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -19,7 +19,7 @@ TOOLS = {tool.name: tool for tool in _ALL}
 _LONGEST_AUDITED = 600_000  # room for the longest statement that can run
 
 
-class Outcome(NamedTuple):
+class Outcome(msgspec.Struct):
     """A failed call is an outcome too, since a model can read it and try again."""
 
     output: Output | None
@@ -53,7 +53,7 @@ async def call_tool(call: Call, name: str, arguments: dict[str, Any]) -> Outcome
         verdict = "error"
         raise
     finally:
-        duration_ms = round((time.perf_counter() - started) * 1000, 2)
+        duration_ms = int((time.perf_counter() - started) * 1e5) / 100
         audit.record(
             audit.Entry(
                 at,

@@ -11,7 +11,7 @@ from psycopg.sql import SQL, Identifier, Literal
 
 from accounts.models import User
 from config.demo import business
-from core.conninfo import reason
+from core.conninfo import connect_own, reason
 from core.errors import Invalid
 from databases import registration
 from databases.models import Database
@@ -23,7 +23,7 @@ _LOCK = int.from_bytes(b"tl-demo")
 def seed(grant: Iterable[User] = ()) -> None:
     name = f"{settings.OWN_DATABASE['dbname'][:58]}_demo"  # of the database and of its role
     try:
-        with psycopg.connect(**settings.OWN_DATABASE, autocommit=True) as own:
+        with connect_own() as own:
             own.execute("SELECT pg_advisory_lock(%s)", [_LOCK])
             database = Database.objects.filter(name=NAME).first()
             if database and not database.on_own_server:
@@ -50,7 +50,7 @@ def _with_new_login(own: psycopg.Connection, name: str) -> Database:
 
 def _fill(name: str) -> None:
     """One transaction, so the demo is either whole or absent."""
-    with psycopg.connect(**settings.OWN_DATABASE | {"dbname": name}) as demo:
+    with connect_own(dbname=name) as demo, demo.transaction():
         if demo.execute("SELECT FROM pg_class WHERE relname = 'revenue_lines'").rowcount:
             return
         demo.execute(Path(__file__).with_name("tables.sql").read_bytes())

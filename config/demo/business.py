@@ -101,7 +101,8 @@ def generate(today: date) -> Iterator[tuple[str, Rows]]:
     ]
     yield "accounts", accounts
 
-    artists, releases, selling = [], [], []
+    artists, selling = [], []
+    releases: list[tuple[Any, ...]] = []
     titles = rng.sample(list(itertools.product(_ADJECTIVES, _SUBJECTS)), len(_ADJECTIVES) * len(_SUBJECTS))
     for artist_id, name in enumerate(rng.sample(list(itertools.product(_ADJECTIVES, _BANDS)), 220), 1):
         account_id, _, rate, signed_on = accounts[artist_id - 1] if artist_id <= len(accounts) else rng.choice(accounts)

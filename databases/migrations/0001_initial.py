@@ -99,7 +99,7 @@ class Migration(migrations.Migration):
                 (
                     "pool_size",
                     models.PositiveIntegerField(
-                        default=10,
+                        default=20,
                         help_text="The most open connections.",
                         validators=[
                             django.core.validators.MinValueValidator(1),

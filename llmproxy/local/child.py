@@ -10,7 +10,7 @@ import shutil
 import sys
 import threading
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import huggingface_hub
 import msgspec
@@ -36,7 +36,7 @@ def prepare(build: Build) -> None:
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
         # Loading as published, in 16 bits, takes a third less memory than the default.
-        model = Which.Plain(source, write_uqff=str(draft / "model.uqff"), dtype=ModelDType.BF16)
+        model: Any = Which.Plain(source, write_uqff=str(draft / "model.uqff"), dtype=ModelDType.BF16)
         Runner(model, in_situ_quant=QUANTISATION, token_source="none")
         (draft / "verbatim.jinja").write_text("{{ messages[0].content }}")  # prompts arrive fully written
         os.sync()
@@ -47,8 +47,10 @@ def generate(build: Build, replies: BinaryIO) -> None:
     def send(output: Output) -> None:
         replies.write(msgspec.json.encode(output) + b"\n")
 
-    model = Which.Plain(str(build.folder), from_uqff=sorted(map(str, build.folder.glob("*.uqff"))))
-    runner = Runner(model, jinja_explicit=str(build.folder / "verbatim.jinja"), token_source="none", prefix_cache_n=4)
+    model: Any = Which.Plain(str(build.folder), from_uqff=sorted(map(str, build.folder.glob("*.uqff"))))
+    runner: Any = Runner(
+        model, jinja_explicit=str(build.folder / "verbatim.jinja"), token_source="none", prefix_cache_n=4
+    )
     while True:
         job = _jobs.get()
         if job is None or not _jobs.empty():

@@ -1,0 +1,53 @@
+"""The first rows of a result, kept as the server's own text."""
+
+import sys
+
+import msgspec
+from psycopg import abc, pq
+from psycopg.pq.abc import PGresult
+
+from databases.errors import SqlError
+
+type Row = tuple[str | None, ...]
+
+_TEXT_OID = 25
+
+
+class Page:
+    __slots__ = ("allowance", "by_row", "command", "error", "names", "room", "rows", "truncated", "types", "wanted")
+
+    def __init__(
+        self, rows: int = sys.maxsize, size: int = sys.maxsize, allowance: int = sys.maxsize, by_row: bool = False
+    ) -> None:
+        self.wanted, self.room = rows, size
+        self.allowance = allowance  # bytes that may arrive, kept or not
+        self.by_row = by_row  # slower, but libpq then holds one row at a time
+        self.names: list[str] = []
+        self.types: list[int] = []
+        self.rows: list[Row] = []
+        self.truncated = False
+        self.command = b""
+        self.error: SqlError | None = None
+
+    def add(self, result: PGresult, loader: abc.Transformer) -> None:
+        self.command = result.command_status or b""
+        if not self.names:
+            columns = range(result.nfields)
+            self.names = [name.decode() for name in map(result.fname, columns) if name is not None]
+            self.types = list(map(result.ftype, columns))
+            loader.set_loader_types([_TEXT_OID] * len(columns), pq.Format.TEXT)
+        if self.truncated:
+            return
+        loader.set_pgresult(result, set_loaders=False)
+        rows = loader.load_rows(0, min(result.ntuples, self.wanted - len(self.rows)), tuple)
+        loader.set_pgresult(None, set_loaders=False)
+        self.room -= _size(rows)
+        while self.room < 0 and rows:
+            self.room += _size(rows.pop())
+        self.rows += rows
+        self.truncated = len(rows) < result.ntuples
+
+
+def _size(rows: object) -> int:
+    """Bytes, give or take a few per value. Packing them is three times quicker than adding up their lengths."""
+    return len(msgspec.msgpack.encode(rows))
