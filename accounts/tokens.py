@@ -38,7 +38,8 @@ def bearer(authorization: bytes) -> Caller:
 
 
 async def abearer(authorization: bytes) -> Caller:
-    return _unexpired(*await _holder.get(_presented(authorization)))
+    secret = _presented(authorization)
+    return _unexpired(*_holder.peek(secret) or await _holder.get(secret))
 
 
 def _digest(secret: bytes) -> str:
@@ -46,16 +47,16 @@ def _digest(secret: bytes) -> str:
     return hashlib.sha256(secret).hexdigest()
 
 
-def _presented(authorization: bytes) -> str:
+def _presented(authorization: bytes) -> bytes:
     scheme, _, secret = authorization.partition(b" ")
     if scheme.lower() != b"bearer":
         raise Unauthenticated("The Authorization header must be 'Bearer <token>'.")
-    return _digest(secret.strip())
+    return secret.strip()
 
 
 @Cached
-def _holder(digest: str) -> tuple[Caller, float]:
-    token = Token.objects.filter(digest=digest, revoked_at=None).first()
+def _holder(secret: bytes) -> tuple[Caller, float]:
+    token = Token.objects.filter(digest=_digest(secret), revoked_at=None).first()
     if token is None:
         raise Unauthenticated("This token is unknown or has been revoked.")
     return replace(caller_for(token.user_id), token_id=token.pk), token.expires_at.timestamp()

@@ -94,9 +94,8 @@ def throughput(contenders, rounds, seconds):
         best_peer = max(
             statistics.median(rates) for c, (rates, _) in zip(contenders, by_contender, strict=True) if not c.token
         )
-        print(
-            f"\n| {title} | Calls/s (median) | Range | To the faster peer | Server CPU per call |\n|---|---|---|---|---|"
-        )
+        print(f"\n| {title} | Calls/s (median) | Range | To the faster peer | Server CPU per call |")
+        print("|---|---|---|---|---|")
         for contender, (rates, cpu) in zip(contenders, by_contender, strict=True):
             rate = statistics.median(rates)
             figures = f"{rate:,.0f} | {min(rates):,.0f}-{max(rates):,.0f} | {rate / best_peer:.2f}x"

@@ -1,9 +1,11 @@
 import os
+from typing import Any
 
 from channels.routing import ProtocolTypeRouter, URLRouter
 from django.conf import settings
 from django.core.asgi import get_asgi_application
 from django.urls import re_path
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 django_application = get_asgi_application()
@@ -16,5 +18,7 @@ from llmproxy import gateway  # noqa: E402
 startup.migrate()
 gateway.providers()[settings.DEFAULT_PROVIDER].warm_up()
 
-router = ProtocolTypeRouter({"http": URLRouter([*routing.urlpatterns(), re_path("", bounded(django_application))])})
-application = routing.with_shortcuts(router)
+router: Any = ProtocolTypeRouter(
+    {"http": URLRouter([*routing.urlpatterns(), re_path("", bounded(django_application))])}
+)
+application = routing.with_shortcuts(ProxyHeadersMiddleware(router, settings.TRUSTED_PROXIES))

@@ -24,11 +24,12 @@ def urlpatterns() -> list[URLPattern]:
 
 
 def with_shortcuts(router: Any) -> Any:
-    """Finds a fixed path in a dict, which spares a small call the twentieth of its time that the routers take."""
+    """Sends a bearer call to a fixed path straight there. The routers and proxy headers would add a twelfth to a small call."""
     fixed = {f"/{route}": consumer.as_asgi() for route, consumer in HOT_LANE.items() if "<" not in route}
 
     async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:
-        await (fixed.get(scope["path"], router) if scope["type"] == "http" else router)(scope, receive, send)
+        direct = scope["type"] == "http" and b"authorization" in dict(scope["headers"])
+        await (fixed.get(scope["path"], router) if direct else router)(scope, receive, send)
 
     return application
 

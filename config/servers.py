@@ -41,6 +41,7 @@ def run_uvicorn(application: Any, listener: socket.socket) -> None:
         ws="none",
         log_config=None,
         access_log=False,
+        proxy_headers=False,  # config.asgi reads them, under either server
         server_header=False,
         timeout_graceful_shutdown=DRAIN_SECONDS + 1,
     )

@@ -71,11 +71,11 @@ class Connection:
             send(sql, parameters)
             for statement in after:
                 send(statement, None)
+            self._pg.pipeline_sync()
+            if self._pg.flush():
+                self._loop.add_writer(self._socket, self._flush)
         except psycopg.Error as error:
             self._lose(error)
-        # Sending wakes a backend, which on a shared core puts this process aside. So the other calls
-        # that are ready are prepared first, and all are sent in a row.
-        self._loop.call_soon(self._sync)
         return self._done
 
     def expire(self) -> None:
@@ -104,14 +104,6 @@ class Connection:
             self._loop.remove_writer(self._socket)
             os.close(self._socket)
             self._pg.finish()
-
-    def _sync(self) -> None:
-        try:
-            self._pg.pipeline_sync()
-            if self._pg.flush():
-                self._loop.add_writer(self._socket, self._flush)
-        except psycopg.Error as error:
-            self._lose(error)
 
     def _flush(self) -> None:
         try:

@@ -50,7 +50,7 @@ _shared: dict[str, _Shared] = {}
 
 async def runner_for(caller: Caller, database: str = "") -> "Runner":
     """The only way to a database, so that every use of one is checked."""
-    target = pick(await granted.get(caller), database)
+    target = pick(granted.peek(caller) or await granted.get(caller), database)
     shared = _shared.get(target.name)
     if shared is None or (shared.target is not target and shared.target != target):
         shared = _shared[target.name] = _Shared(target)
