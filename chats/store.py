@@ -3,13 +3,13 @@
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db import transaction
+from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from msgspec import UNSET, UnsetType
 
 from accounts.callers import Caller
 from chats.models import Conversation, Message
-from core.errors import NotFound
+from core.errors import NotFound, Unauthenticated
 from core.wire import storable
 from databases.targets import granted, pick
 from llmproxy.types import Text
@@ -20,7 +20,10 @@ PERMISSION = "chat.create"
 def create(caller: Caller, title: str = "", database: str = "") -> Conversation:
     caller.require(PERMISSION)
     database = database and pick(granted(caller), database).name
-    return Conversation.objects.create(user_id=caller.id, title=storable(title), database=database)
+    try:
+        return Conversation.objects.create(user_id=caller.id, title=storable(title), database=database)
+    except IntegrityError:  # deleted within the moment that a cached identity lasts
+        raise Unauthenticated("This account no longer exists.") from None
 
 
 def load(caller: Caller, chat_id: UUID, *, lock: bool = False) -> Conversation:

@@ -24,7 +24,7 @@ def urlpatterns() -> list[URLPattern]:
 
 
 def with_shortcuts(router: Any) -> Any:
-    """Sends a bearer call to a fixed path straight there. The routers and proxy headers would add a twelfth to a small call."""
+    """Takes a bearer call straight to its consumer. The routers would add a twelfth to a small call."""
     fixed = {f"/{route}": consumer.as_asgi() for route, consumer in HOT_LANE.items() if "<" not in route}
 
     async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:

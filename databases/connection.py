@@ -1,10 +1,7 @@
 """One libpq connection in pipeline mode, driven by the event loop: several statements, one round trip."""
 
 import asyncio
-import fcntl
 import os
-import sys
-import termios
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -17,9 +14,10 @@ from psycopg.pq.abc import PGresult
 from core.conninfo import reason
 from core.errors import Unavailable
 from databases.errors import ConnectionLost, SqlError
+from databases.meter import Meter
 from databases.page import Page
 
-_SMALLEST_READ = 8192  # the room that libpq always has; what arrives during a read hides how much it took
+_LONGEST_MESSAGE = 2_000  # an error can quote a value of any size
 _COMMAND_OK, _ROWS_DONE, _ROWS, _ERROR, _SYNC = (
     int(pq.ExecStatus[name]) for name in ("COMMAND_OK", "TUPLES_OK", "SINGLE_TUPLE", "FATAL_ERROR", "PIPELINE_SYNC")
 )
@@ -46,6 +44,7 @@ class Connection:
         # libpq closes its own descriptor without notice, so the loop watches a copy. Watching it while
         # idle too means that a connection which the server has closed is never handed out.
         self._socket = os.dup(self._pg.socket)
+        self._meter = Meter(self._pg, self._socket)
         self._loop.add_reader(self._socket, self._receive)
         self._pg.enter_pipeline_mode()
 
@@ -103,6 +102,7 @@ class Connection:
             self._loop.remove_reader(self._socket)
             self._loop.remove_writer(self._socket)
             os.close(self._socket)
+            self._meter.close()
             self._pg.finish()
 
     def _flush(self) -> None:
@@ -116,7 +116,9 @@ class Connection:
         pg = self._pg
         try:
             if self._statement:
-                self._consume_metered()
+                self._page.allowance -= self._meter.consume()
+                if self._page.allowance < 0:
+                    raise Flooded
             else:  # the first read, which is the only one for a small result
                 pg.consume_input()
             while self.busy and not pg.is_busy():
@@ -127,22 +129,11 @@ class Connection:
                         pg.set_single_row_mode()
                 elif (status := result.status) != _COMMAND_OK or self._statement == self._main:
                     self._take(result, status)
-        except (psycopg.Error, UnicodeError) as error:
+        except (psycopg.Error, OSError, UnicodeError) as error:
             self._lose(error)
         except Flooded as error:
             self._fail(error)
             self.close()  # the server is sending, so it will notice
-
-    def _consume_metered(self) -> None:
-        """libpq buffers a whole row however large it is, so the size has to be watched at the socket."""
-        waiting = self._waiting()
-        self._pg.consume_input()
-        self._page.allowance -= max(waiting - self._waiting(), min(waiting, _SMALLEST_READ))
-        if self._page.allowance < 0:
-            raise Flooded
-
-    def _waiting(self) -> int:
-        return int.from_bytes(fcntl.ioctl(self._socket, termios.FIONREAD, bytes(4)), sys.byteorder)
 
     def _take(self, result: PGresult, status: int) -> None:
         page = self._page
@@ -163,7 +154,7 @@ class Connection:
 
 def _sql_error(result: PGresult) -> SqlError:
     def field(name: Field) -> str:
-        return (result.error_field(name) or b"").decode(errors="replace")
+        return (result.error_field(name) or b"")[:_LONGEST_MESSAGE].decode(errors="replace")
 
     return SqlError(
         field(Field.SQLSTATE) or "08006",

@@ -1,5 +1,7 @@
 """Makes any history one that every provider accepts."""
 
+import re
+
 from msgspec.structs import replace
 
 from llmproxy.types import Message, Part, Text, ToolCall, ToolResult
@@ -9,7 +11,7 @@ def tidy(messages: list[Message]) -> list[Message]:
     """No blank text, roles that alternate, and every tool call answered at the start of the next message."""
     merged: list[Message] = []
     for message in messages:
-        parts = [part for part in message.parts if not isinstance(part, Text) or part.text.strip()]
+        parts = [_spelled(part) for part in message.parts if not isinstance(part, Text) or part.text.strip()]
         if merged and merged[-1].role == message.role:
             merged[-1].parts += parts
         elif parts:
@@ -20,6 +22,17 @@ def tidy(messages: list[Message]) -> list[Message]:
             message.parts = _answering(calls, message.parts)
         calls = [part for part in message.parts if isinstance(part, ToolCall)]
     return merged
+
+
+def _spelled(part: Part) -> Part:
+    """A name that a model made up, or an id from another provider, may hold characters that are refused."""
+    if isinstance(part, ToolCall):
+        return replace(part, id=_plain(part.id), name=_plain(part.name))
+    return replace(part, call_id=_plain(part.call_id)) if isinstance(part, ToolResult) else part
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", name[-64:]) or "_"
 
 
 def _answering(calls: list[ToolCall], parts: list[Part]) -> list[Part]:

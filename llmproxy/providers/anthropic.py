@@ -1,7 +1,6 @@
 """Anthropic's Messages API, through its SDK. The stream is read as bytes, since typed events cost six times more."""
 
 import asyncio
-import re
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import TYPE_CHECKING, Any
@@ -178,12 +177,7 @@ def _block(part: Part) -> dict[str, Any]:
         case Reasoning():
             return {"type": "thinking", "thinking": part.text, "signature": part.signature}
         case ToolCall():
-            return {"type": "tool_use", "id": _id(part.id), "name": part.name, "input": part.parsed() or {}}
+            return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.parsed() or {}}
         case ToolResult():
-            block = {"type": "tool_result", "tool_use_id": _id(part.call_id), "content": part.text}
+            block = {"type": "tool_result", "tool_use_id": part.call_id, "content": part.text}
             return {**block, "is_error": part.is_error}
-
-
-def _id(call_id: str) -> str:
-    """Another provider's ids may hold characters that this one refuses."""
-    return re.sub(r"[^a-zA-Z0-9_-]", "_", call_id)

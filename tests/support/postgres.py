@@ -9,7 +9,7 @@ from pathlib import Path
 import psycopg
 
 from config.postgres import binaries
-from tests.support.processes import free_port
+from tests.support.processes import free_port, missing
 
 PASSWORD = "s3cret-of-the-scratch-server"
 UNPRIVILEGED = {"user": "nobody"} if os.geteuid() == 0 else {}
@@ -54,6 +54,17 @@ class Postgres:
         with self.connect(database) as connection:
             cursor = connection.execute(statement, parameters)
             return cursor.fetchall() if cursor.description else None
+
+    def install(self, *extensions):
+        for name in extensions:
+            if not self.sql("SELECT 1 FROM pg_available_extensions WHERE name = %s", parameters=[name]):
+                missing(f"The extension {name}")
+            self.sql(f"CREATE EXTENSION IF NOT EXISTS {name}")
+
+    def running(self, marker):
+        """How many statements with this text in them are running."""
+        query = "SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND strpos(query, %s) > 0"
+        return self.sql(query, parameters=[marker])[0][0]
 
     def __enter__(self):
         return self

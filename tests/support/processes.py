@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import httpx
+import pytest
 
 TRUNKLINE = str(Path(sys.executable).with_name("trunkline"))
 _CONFIGURING = ("TRUNKLINE_", "ANTHROPIC_", "OPENAI_", "PG", "DJANGO_")
@@ -34,13 +35,15 @@ def accepts(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def program(name, *folders):
-    """An outside program's path. Without it a test is skipped, except in CI, where it fails."""
-    import pytest
+def missing(what):
+    """Without an outside program a test is skipped, except in CI, where it fails."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{what} is not installed")
 
+
+def program(name, *folders):
     if path := shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"], "/usr/sbin"])):
         return path
-    return (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
+    return missing(name)
 
 
 class Deployment:
