@@ -12,7 +12,7 @@ from django.core.handlers.asgi import ASGIRequest
 from accounts import ratelimits, sessions, tokens
 from accounts.callers import Caller
 from core import alarms, sse
-from core.errors import Invalid, MethodNotAllowed, TooLarge, TrunklineError, Unauthenticated
+from core.errors import Invalid, MethodNotAllowed, TooLarge, TrunklineError, Unauthenticated, Unavailable
 from core.rest import explain
 from core.tasks import in_orm
 from core.wire import ErrorReply
@@ -34,7 +34,7 @@ class Consumer:
     reply_shape: ClassVar[Any]
 
     _watcher: asyncio.Task[None] | None = None
-    _hung_up = False
+    _hung_up = _streaming = False
     _task: Any
 
     def __init__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
@@ -59,7 +59,7 @@ class Consumer:
     async def stream(self, frames: asyncio.Queue[bytes | None]) -> None:
         """Relay event frames until None: all that are waiting in one write, and a heartbeat through silences."""
         await self._send({"type": "http.response.start", "status": 200, "headers": sse.HEADERS})
-        more = True
+        self._streaming = more = True
         while more:
             try:
                 async with asyncio.timeout(settings.HEARTBEAT_SECONDS):
@@ -83,7 +83,7 @@ class Consumer:
             await self.handle(caller, body)
         except asyncio.CancelledError:
             if not self._hung_up:
-                raise
+                await self._refuse(Unavailable("The server is shutting down."))
         except Exception as error:
             await self._refuse(explain(error))
         finally:
@@ -92,6 +92,8 @@ class Consumer:
                 self._watcher.cancel()
 
     async def _refuse(self, error: TrunklineError) -> None:
+        if self._streaming:  # too late for a status, so the stream is left unfinished
+            return
         headers = [(name.encode(), value.encode()) for name, value in error.headers.items()]
         await self.reply(ErrorReply(str(error)), error.status, headers)
 

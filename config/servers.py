@@ -32,6 +32,8 @@ def run_uvicorn(application: Any, listener: socket.socket) -> None:
             stopping = asyncio.get_running_loop().call_later(DRAIN_SECONDS, tasks.cancel)
             await super().shutdown(sockets)
             stopping.cancel()
+            if requests := self.server_state.tasks:  # cancelled by now, but yet to cancel their queries
+                await asyncio.wait(requests, timeout=1)
             await _wind_down()
 
     config = uvicorn.Config(

@@ -174,6 +174,7 @@ UNFOLD = {"SITE_TITLE": "Trunkline", "SITE_HEADER": "Trunkline"}
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_PERMISSION_CLASSES": [],  # services check permissions
     "DEFAULT_RENDERER_CLASSES": ["core.rest.Renderer"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "core.rest.AlwaysJson",

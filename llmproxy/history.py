@@ -1,6 +1,7 @@
 """Makes any history one that every provider accepts."""
 
 import re
+from itertools import groupby
 
 from msgspec.structs import replace
 
@@ -9,19 +10,22 @@ from llmproxy.types import Message, Part, Text, ToolCall, ToolResult
 
 def tidy(messages: list[Message]) -> list[Message]:
     """No blank text, roles that alternate, and every tool call answered at the start of the next message."""
-    merged: list[Message] = []
-    for message in messages:
-        parts = [_spelled(part) for part in message.parts if not isinstance(part, Text) or part.text.strip()]
-        if merged and merged[-1].role == message.role:
-            merged[-1].parts += parts
+    tidied: list[Message] = []
+    for role, run in groupby(filter(None, map(_without_blanks, messages)), lambda message: message.role):
+        parts = [_spelled(part) for message in run for part in message.parts]
+        if role == "user":
+            calls = [part for part in tidied[-1].parts if isinstance(part, ToolCall)] if tidied else []
+            parts = _answering(calls, parts)
+        if tidied and tidied[-1].role == role:  # what stood between them was only results of no call
+            tidied[-1].parts += parts
         elif parts:
-            merged.append(Message(message.role, parts))
-    calls: list[ToolCall] = []
-    for message in merged:
-        if message.role == "user":
-            message.parts = _answering(calls, message.parts)
-        calls = [part for part in message.parts if isinstance(part, ToolCall)]
-    return merged
+            tidied.append(Message(role, parts))
+    return tidied
+
+
+def _without_blanks(message: Message) -> Message | None:
+    parts = [part for part in message.parts if not isinstance(part, Text) or part.text.strip()]
+    return Message(message.role, parts) if parts else None
 
 
 def _spelled(part: Part) -> Part:
