@@ -12,6 +12,7 @@ import msgspec
 import psycopg
 from django.db import Error, connection
 
+from accounts.models import AuditEvent
 from core.errors import Unavailable
 
 logger = logging.getLogger(__name__)
@@ -56,6 +57,11 @@ def record(entry: Entry) -> None:
     _start_writing()
     _characters_in += len(entry.arguments)
     _waiting.append(entry)
+
+
+def store_now(entry: Entry) -> None:
+    """For a write, which must not run unless its row is safely stored."""
+    AuditEvent.objects.create(**msgspec.structs.asdict(entry))
 
 
 def flush() -> None:

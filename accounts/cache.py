@@ -4,6 +4,7 @@ Triggers bump one version number, and a thread reads it a few times a second. Wh
 trusted. NOTIFY would be quicker, but is lost on a reconnect and behind PgBouncer.
 """
 
+import asyncio
 import threading
 import time
 from collections.abc import Callable, Hashable
@@ -17,8 +18,8 @@ from django.db import migrations
 from core.conninfo import connect_own
 from core.tasks import in_orm
 
-_CHECK_EVERY = 0.2
-_TRUST_FOR = 0.9
+_CHECK_EVERY = 0.1
+_TRUST_FOR = 0.5
 
 _entries: dict[Hashable, Any] = {}
 _trusted_until = 0.0
@@ -46,8 +47,12 @@ class Cached[K: Hashable, V]:
         return await in_orm(self, key) if value is None else value
 
 
-def forget() -> None:
-    """Make a change hold in this process at once."""
+async def propagated() -> None:
+    """Returns once no process can still be trusting what it cached before a change just committed."""
+    await asyncio.sleep(_TRUST_FOR)
+
+
+def _forget() -> None:
     global _entries
     _entries = {}
 
@@ -67,7 +72,7 @@ def _watch() -> None:
                 version = connection.execute("SELECT number FROM accounts_accessversion").fetchall()
                 if version != seen:
                     seen = version
-                    forget()
+                    _forget()
                 _trusted_until = asked + _TRUST_FOR
                 time.sleep(_CHECK_EVERY)
         time.sleep(_CHECK_EVERY)

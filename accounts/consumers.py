@@ -12,7 +12,7 @@ from django.core.handlers.asgi import ASGIRequest
 from accounts import ratelimits, sessions, tokens
 from accounts.callers import Caller
 from core import alarms, sse
-from core.errors import Invalid, MethodNotAllowed, TooLarge, TrunklineError, Unauthenticated, Unavailable
+from core.errors import Forbidden, Invalid, MethodNotAllowed, TooLarge, TrunklineError, Unauthenticated, Unavailable
 from core.rest import explain
 from core.tasks import in_orm
 from core.wire import ErrorReply
@@ -35,7 +35,7 @@ class Consumer:
 
     _watcher: asyncio.Task[None] | None = None
     _hung_up = _streaming = False
-    _task: Any
+    task: Any
 
     def __init__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
         self.scope = scope
@@ -47,8 +47,19 @@ class Consumer:
     def as_asgi(cls) -> Any:
         return lambda scope, receive, send: cls(scope, receive, send)._serve()
 
+    def screen(self) -> None:
+        """What is checked even before who is calling."""
+        if self.scope["method"] != "POST":
+            raise MethodNotAllowed(self.scope["method"], "POST")
+
     async def handle(self, caller: Caller, body: bytes) -> None:
         raise NotImplementedError
+
+    async def handle_stranger(self, refusal: TrunklineError) -> None:
+        raise refusal
+
+    def django_request(self) -> ASGIRequest:
+        return ASGIRequest(self.scope, io.BytesIO())
 
     async def reply(self, content: object, status: int = 200, headers: Iterable[tuple[bytes, bytes]] = ()) -> None:
         body = b"" if content is None else msgspec.json.encode(content)
@@ -72,13 +83,15 @@ class Consumer:
 
     async def _serve(self) -> None:
         try:
-            if self.scope["method"] != "POST":
-                raise MethodNotAllowed(self.scope["method"], "POST")
-            caller = await self._authenticate()
+            self.screen()
+            try:
+                caller = await self.authenticate()
+            except (Unauthenticated, Forbidden) as error:
+                return await self.handle_stranger(error)
             for scope in self.rates:
                 ratelimits.spend(scope, caller.id)
-            body = await self._read_body(settings.BODY_LIMIT)
-            self._task = asyncio.current_task()
+            body = await self.read_body(settings.BODY_LIMIT)
+            self.task = asyncio.current_task()
             alarms.start(_WATCH_AFTER, self._watch)
             await self.handle(caller, body)
         except asyncio.CancelledError:
@@ -97,14 +110,14 @@ class Consumer:
         headers = [(name.encode(), value.encode()) for name, value in error.headers.items()]
         await self.reply(ErrorReply(str(error)), error.status, headers)
 
-    async def _authenticate(self) -> Caller:
+    async def authenticate(self) -> Caller:
         if authorization := self.headers.get(b"authorization"):
             return await tokens.abearer(authorization)
         if b"cookie" not in self.headers:
             raise Unauthenticated(sessions.NO_CREDENTIALS)
-        return await in_orm(sessions.signed_in, ASGIRequest(self.scope, io.BytesIO()))
+        return await in_orm(sessions.signed_in, self.django_request())
 
-    async def _read_body(self, limit: int) -> bytes:
+    async def read_body(self, limit: int) -> bytes:
         parts = []
         declared, size = int(self.headers.get(b"content-length", 0)), 0
         while declared <= limit and size <= limit:
@@ -121,7 +134,7 @@ class Consumer:
         async def cancel_on_hang_up() -> None:
             await self._receive()
             self._hung_up = True
-            self._task.cancel()
+            self.task.cancel()
 
         self._watcher = asyncio.create_task(cancel_on_hang_up())
 
@@ -132,7 +145,7 @@ def bounded(django: Callable[[Any, Any, Any], Awaitable[None]]) -> Any:
     async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:
         consumer = Consumer(scope, receive, send)
         try:
-            waiting = [{"type": "http.request", "body": await consumer._read_body(settings.BODY_LIMIT)}]
+            waiting = [{"type": "http.request", "body": await consumer.read_body(settings.BODY_LIMIT)}]
         except TrunklineError as error:
             return await consumer._refuse(error)
 

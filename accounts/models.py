@@ -47,6 +47,8 @@ class AuditEvent(models.Model):
         REFUSED = "refused"
         ERROR = "error"
         CANCELLED = "cancelled"
+        STARTED = "started"  # stored before a write runs; a second row tells how it ended
+        UNKNOWN = "unknown"
 
     at = models.DateTimeField()
     username = models.TextField()

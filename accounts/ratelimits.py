@@ -30,15 +30,16 @@ class _Window:
             self.slots.append([slot, 1])
 
 
-_windows: defaultdict[tuple[str, int], _Window] = defaultdict(_Window)
+_windows: defaultdict[tuple[str, int | str], _Window] = defaultdict(_Window)
 _lock = threading.Lock()
 
 
-def spend(scope: str, user_id: int) -> None:
+def spend(scope: str, who: int | str) -> None:
+    """`who` is a user's id or, before sign-in, an address."""
     limit, period = settings.RATES[scope]
     with _lock:
         slot = int(time.monotonic() * _SLOTS / period)
-        window = _windows[scope, user_id]
+        window = _windows[scope, who]
         if wait := window.wait(slot, limit):
             message = f"You have reached the {scope} rate limit of {limit} calls in {period} s."
             raise RateLimited(message, min(period, wait * period / _SLOTS))

@@ -2,13 +2,18 @@
 
 from typing import Any
 
+import msgspec
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from drf_spectacular.utils import extend_schema
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
+from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from accounts import ratelimits, sessions, tokens
 from accounts.callers import Caller
+from core import openapi
+from core.errors import Unauthenticated
 
 
 class BearerOrSession(BaseAuthentication):
@@ -35,3 +40,21 @@ class AuthenticatedView(APIView):
         assert isinstance(request.auth, Caller)
         self.caller = request.auth
         ratelimits.spend("api", self.caller.id)
+
+
+class Identity(msgspec.Struct, omit_defaults=True):
+    authenticated: bool
+    username: str = ""
+    error: str = ""
+
+
+class UserInfo(APIView):
+    @extend_schema(tags=["accounts"], responses={200: openapi.schema(Identity)})
+    def get(self, request: Request) -> Response:
+        """Who the caller is. Bad credentials are an answer here, not an error."""
+        try:
+            _, caller = BearerOrSession().authenticate(request)
+        except Unauthenticated as error:
+            return Response(Identity(False, error=str(error) if "Authorization" in request.headers else ""))
+        ratelimits.spend("api", caller.id)
+        return Response(Identity(True, caller.name))

@@ -36,7 +36,9 @@ async def brief(caller: Caller, database: str, model: Model) -> tuple[str, list[
     ((today, zone),) = await runner.ask(_TODAY)
     about = f"Database: {database}. {runner.target.description}".strip()
     system = "\n\n".join([_JOB, about, overview.listing() or "It has no readable tables.", _date(today, zone)])
-    tools = [ToolSpec(tool.name, tool.description, tool.input_schema) for tool in registry.available(caller)]
+    tools = [
+        ToolSpec(tool.name, tool.description, tool.input_schema) for tool in await registry.available(caller, "chat")
+    ]
     return system, _lean(tools, whole_schema=not overview.truncated) if model.lean_tools else tools
 
 

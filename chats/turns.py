@@ -108,4 +108,4 @@ class Turn:
         text = outcome.output.table() if isinstance(outcome.output, Result) else outcome.text()
         if len(text) > (room := min(self.model.context // 4, 40_000)):
             text = f"{text[:room].rpartition('\n')[0]}\n[Cut here: you have not seen the rest. Ask for less.]"
-        return StepResult(call.id, text, bool(outcome.error), outcome.output, outcome.duration_ms)
+        return StepResult(call.id, text, bool(outcome.failure), outcome.output, outcome.duration_ms)

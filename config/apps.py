@@ -24,4 +24,4 @@ def define_permissions(*, apps: Any = apps, **_: Any) -> None:
     for family in gateway.FAMILIES:
         define(gateway.permission(family), f"Can use {family} models", for_members=True)
     for tool in TOOLS.values():
-        define(tool.permission, f"Can use the tool {tool.name}", for_members=True)
+        define(tool.permission, f"Can use the tool {tool.name}", for_members=not tool.for_dbas)

@@ -12,7 +12,7 @@ from config import startup
 from core.errors import TrunklineError
 
 # `serve` brings the database up itself, once it knows that its port is free.
-_WITHOUT_DATABASE = {"serve", "help", "version", "--version", "check", "spectacular"}
+_WITHOUT_DATABASE = {"serve", "mcp", "help", "version", "--version", "check", "spectacular"}
 _WITHOUT_MIGRATING = {"makemigrations", "migrate", "showmigrations", "sqlmigrate", "dbshell"}
 
 

@@ -9,12 +9,14 @@ from django.urls import URLPattern, path
 from accounts.consumers import Consumer, Receive, Send
 from chats.consumers import StreamConsumer
 from core import openapi
+from databases.api import SelectConsumer
 from mcpgateway.consumers import McpConsumer, ToolConsumer
 
 HOT_LANE: dict[str, type[Consumer]] = {
     "mcp/v1": McpConsumer,
     "mcp": McpConsumer,
     "api/v1/tools/execute": ToolConsumer,
+    "api/databases/select": SelectConsumer,
     "api/v1/chats/<uuid:chat_id>/stream": StreamConsumer,
 }
 

@@ -68,13 +68,19 @@ if DEFAULT_PROVIDER not in PROVIDERS:
 
 # Limits
 
-RATES = {
+RATES: dict[str, tuple[int, int]] = {
     "api": env.rate("TRUNKLINE_RATE_API", "100/min"),
     "stream": env.rate("TRUNKLINE_RATE_STREAM", "10/min"),
     "mcp": env.rate("TRUNKLINE_RATE_MCP", "1200/min"),
+    "sign-in": (30, 60),  # per address: checking a password is slow on purpose
 }
 BODY_LIMIT = DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 2**20
 HEARTBEAT_SECONDS = env.seconds("TRUNKLINE_HEARTBEAT_SECONDS", 15)
+
+# Where `trunkline mcp` finds the server
+
+BRIDGE_URL = env.url("TRUNKLINE_URL", "http://127.0.0.1:8000")
+BRIDGE_TOKEN = env.key("TRUNKLINE_TOKEN")
 
 # HTTP
 

@@ -4,8 +4,10 @@ from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
 from accounts import views as accounts
+from accounts.rest import UserInfo
 from chats import views as chats
 from config import health
+from databases import api as databases
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="debug-chat")),
@@ -15,6 +17,8 @@ urlpatterns = [
     path("api/docs", SpectacularSwaggerSplitView.as_view()),
     path("api/auth/link/<int:user_id>/<str:token>", accounts.follow_link, name="sign-in-link"),
     path("api/auth/first-password", accounts.first_password, name="first-password"),
+    path("api/user/info", UserInfo.as_view()),
+    path("api/databases", databases.Databases.as_view()),
     path("api/v1/chats", chats.Chats.as_view()),
     path("api/v1/chats/<uuid:chat_id>/messages", chats.Messages.as_view()),
     path("debug/chat", chats.debug_chat, name="debug-chat"),

@@ -8,7 +8,6 @@ import msgspec
 
 from databases.runner import Runner
 from databases.tables import ForeignKey, Table, TableColumn
-from databases.targets import Target
 
 FRESH_SECONDS = 3
 _RELATIONS = Path(__file__).with_suffix(".sql").read_bytes()
@@ -30,17 +29,16 @@ class _Relation(msgspec.Struct):
     keys: list[tuple[str, list[int], int, list[int]]]
 
 
-_recent: dict[str, tuple[Target, float, list[Table]]] = {}
-
-
 async def tables(runner: Runner) -> list[Table]:
     """Every relation that the connection's role may read, partitions included. Callers must not change them."""
-    target = runner.target
-    if (recent := _recent.get(target.name)) and recent[0] == target and time.monotonic() < recent[1]:
-        return recent[2]
+    memo = runner.memo
+    found: list[Table]
+    fresh_until, found = memo.get("tables", (0, []))
+    if time.monotonic() < fresh_until:
+        return found
     rows = await runner.ask(_RELATIONS)
     found = _link({(one := msgspec.json.decode(str(row[0]), type=_Relation)).oid: one for row in rows})
-    _recent[target.name] = (target, time.monotonic() + FRESH_SECONDS, found)
+    memo["tables"] = (time.monotonic() + FRESH_SECONDS, found)
     return found
 
 

@@ -21,6 +21,7 @@ _LONGEST_MESSAGE = 2_000  # an error can quote a value of any size
 _COMMAND_OK, _ROWS_DONE, _ROWS, _ERROR, _SYNC = (
     int(pq.ExecStatus[name]) for name in ("COMMAND_OK", "TUPLES_OK", "SINGLE_TUPLE", "FATAL_ERROR", "PIPELINE_SYNC")
 )
+_IDLE = int(pq.TransactionStatus.IDLE)
 _NO_PAGE = Page()  # stands in between exchanges, so that an idle connection holds no rows
 
 
@@ -76,6 +77,10 @@ class Connection:
         except psycopg.Error as error:
             self._lose(error)
         return self._done
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._pg.transaction_status != _IDLE
 
     def expire(self) -> None:
         self._fail(Unavailable("The query was stopped: the database did not answer within this connection's timeout."))

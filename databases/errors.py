@@ -20,6 +20,14 @@ class SqlError(Invalid):
         return "\n".join([f"Error executing query: {self.message} (SQLSTATE {self.sqlstate})", *lines])
 
 
+class OutcomeUnknown(Unavailable):
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"{cause} That happened during COMMIT, so the write may or may not have been applied. "
+            "It was not sent again: check the data before you repeat it."
+        )
+
+
 class ConnectionLost(Unavailable):
     def __init__(self, cause: str, *, answered: bool) -> None:
         super().__init__(f"The connection to the database was lost: {cause}.")

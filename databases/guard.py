@@ -8,6 +8,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 import msgspec
+from msgspec.structs import replace
 
 from databases.errors import Refused
 from databases.page import Row
@@ -23,6 +24,17 @@ HARMLESS = frozenset(
     pg_partition_tree pg_partition_ancestors pg_is_in_recovery pg_blocking_pids st_generatepoints
     """.split()
 )
+# What a caller who may write may call as well.
+WRITING = frozenset({"nextval", "setval", "currval", "lastval", "pg_notify", "pg_advisory_xact_lock"})
+_NEVER = {
+    "TransactionStmt": "each call is one transaction, which Trunkline begins and ends itself",
+    "CopyStmt": "COPY reaches the server's files, or needs a stream. Use INSERT or SELECT",
+    "LoadStmt": "LOAD runs a library on the server",
+    **dict.fromkeys(
+        "VariableSetStmt DiscardStmt ListenStmt PrepareStmt ExecuteStmt DeclareCursorStmt FetchStmt".split(),
+        "it is about the session, and no session lasts beyond its call",
+    ),
+}
 # These run SQL from a string, or read a table named in one, and are not all marked volatile.
 _RUN_STRINGS = frozenset(
     """
@@ -83,6 +95,11 @@ class Guard:
         self._safe_calls: set[str] = set()
         self._safe_fields: set[str] = set()
         self._forget_at = 0.0
+
+    async def check_write(self, statement: Statement, ask: Ask) -> None:
+        if why := _NEVER.get(statement.kind):
+            raise Refused(f"{statement.write} cannot be run here: {why}.")
+        await self.check(replace(statement, calls=statement.calls - WRITING), ask)
 
     async def check(self, statement: Statement, ask: Ask) -> None:
         calls, fields, relations = statement.calls, statement.fields, statement.relations

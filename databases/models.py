@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 
@@ -52,7 +53,7 @@ class Database(models.Model):
         max_length=64, blank=True, help_text="Such as Europe/Zurich. Blank keeps the database's own."
     )
     extra_functions = models.TextField(
-        blank=True, help_text="Volatile functions that read-only queries may call too, separated by spaces or commas."
+        blank=True, help_text="Volatile functions that queries may call too, separated by spaces or commas."
     )
 
     class Meta:
@@ -60,3 +61,20 @@ class Database(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Selection(models.Model):
+    """The database that a token's calls go to when they name none. A user's browser sessions share one."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)
+    token = models.ForeignKey("accounts.Token", models.CASCADE, null=True)
+    database = models.CharField(max_length=63)  # a name, so that its removal is noticed
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["token"], name="one_selection_per_token"),
+            models.UniqueConstraint(fields=["user"], condition=models.Q(token=None), name="one_selection_per_user"),
+        ]
+
+    def __str__(self) -> str:
+        return self.database

@@ -14,14 +14,18 @@ _TEXT_OID = 25
 
 
 class Page:
-    __slots__ = ("allowance", "by_row", "command", "error", "names", "room", "rows", "truncated", "types", "wanted")
-
     def __init__(
-        self, rows: int = sys.maxsize, size: int = sys.maxsize, allowance: int = sys.maxsize, by_row: bool = False
+        self,
+        rows: int = sys.maxsize,
+        size: int = sys.maxsize,
+        allowance: int = sys.maxsize,
+        by_row: bool = False,
+        to_the_end: bool = False,
     ) -> None:
         self.wanted, self.room = rows, size
         self.allowance = allowance  # bytes that may arrive, kept or not
         self.by_row = by_row  # slower, but libpq then holds one row at a time
+        self._renewal = allowance if to_the_end else 0  # the allowance is then for each row
         self.names: list[str] = []
         self.types: list[int] = []
         self.rows: list[Row] = []
@@ -31,6 +35,7 @@ class Page:
 
     def add(self, result: PGresult, loader: abc.Transformer) -> None:
         self.command = result.command_status or b""
+        self.allowance = self._renewal or self.allowance
         if not self.names:
             columns = range(result.nfields)
             self.names = [name.decode() for name in map(result.fname, columns) if name is not None]

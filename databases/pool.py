@@ -47,6 +47,8 @@ class Pool:
             # Its place stays taken until the server has stopped working for it.
             spawn(connection.abandon()).add_done_callback(lambda _: self._vacate(user_id))
             return
+        if not connection.closed and connection.in_transaction:  # its caller left between two round trips
+            connection.close()
         if not connection.closed:
             connection.idle_since = time.monotonic()
             self._idle.append(connection)

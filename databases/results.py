@@ -1,6 +1,7 @@
 """A page of a query's result, as data and as text."""
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from databases.page import Row
 
@@ -24,23 +25,32 @@ class Result(msgspec.Struct, gc=False):
     row_count: int = msgspec.field(name="rowCount")
     truncated: bool
     offset: int
+    note: str | UnsetType = UNSET
+    command: str | UnsetType = UNSET  # a write's tag, such as "UPDATE 3"
+    rows_affected: int | UnsetType = msgspec.field(name="rowsAffected", default=UNSET)
 
     def text(self) -> str:
         return f"Database: {self.database}\n\nSQL Query:\n{self.query}\n\n{self.table()}"
 
     def table(self) -> str:
-        return f"{self._heading()}\n{copy_text([tuple([column.name for column in self.columns]), *self.rows])}"
+        if not self.command:
+            return f"{f'Note: {self.note}\n' if self.note else ''}{self._heading()}\n{self.tsv()}"
+        lines = ["Statement executed successfully.", f"Command: {self.command}"]
+        if self.rows_affected is not UNSET:
+            lines.append(f"Rows affected: {self.rows_affected}")
+        if self.columns:
+            lines += [f"\nResults ({self.row_count} rows{' shown, of more' if self.truncated else ''}):", self.tsv()]
+        return "\n".join(lines)
+
+    def tsv(self) -> str:
+        return copy_text([tuple([column.name for column in self.columns]), *self.rows])
 
     def _heading(self) -> str:
         count, end = self.row_count, self.offset + self.row_count
-        more = f"more available - use offset={end} for next page"
+        more = f", more available - use offset={end} for next page" if self.truncated else ""
         if self.offset and count:
-            return f"Results (rows {self.offset + 1}-{end}{f', {more}' if self.truncated else ''}):"
-        return (
-            f"Results ({count} rows shown, {more} or count_rows for total):"
-            if self.truncated
-            else f"Results ({count} rows):"
-        )
+            return f"Results (rows {self.offset + 1}-{end}{more}):"
+        return f"Results ({count} rows{more and f' shown{more} or count_rows for total'}):"
 
 
 def copy_text(rows: list[Row]) -> str:

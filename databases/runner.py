@@ -1,30 +1,36 @@
 """The one place that runs users' SQL."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
 
 import msgspec
 
 from accounts.callers import Caller
-from core import alarms
-from core.errors import Invalid
+from core.errors import Invalid, Unavailable
 from databases import guard, statements
-from databases.connection import Connection, Flooded
-from databases.errors import ConnectionLost, Refused
+from databases.connection import Flooded
+from databases.errors import Refused, SqlError
 from databases.page import Page, Row
-from databases.pool import Pool
 from databases.results import Column, Result
-from databases.targets import Target, granted, pick
+from databases.statements import Statement
+from databases.targets import Target, granted, may_write, pick
+from databases.transactions import Transactions
 
 DEFAULT_ROWS = 100
 MAX_ROWS = 1_000
 MAX_BYTES = 4_000_000
 _MAX_RECEIVED = 2 * MAX_BYTES
-_GRACE_SECONDS = 0.5  # for the server's own timeout to be reported
+_READ_ONLY_TRANSACTION = "25006"
 
-# Advisory locks and prepared statements, which a function can leave behind, outlive ROLLBACK.
-_CLEAN_UP = (b"ROLLBACK", b"DISCARD ALL")
 _TYPE_NAMES = b"SELECT id, pg_catalog.format_type(id::oid, NULL) FROM pg_catalog.json_array_elements_text($1) AS id"
+_TOO_LARGE = (
+    f"A row is too large: a result holds at most {MAX_BYTES:,} bytes. "
+    "Select fewer columns, or a part of a long value, such as left(column, 1000)."
+)
+_UNORDERED = "This query has no ORDER BY, so its pages may overlap or miss rows."
+
+type BeforeWrite = Callable[[], Awaitable[None]]
 
 
 class _Shared:
@@ -32,17 +38,13 @@ class _Shared:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.pool = Pool(target)
-        self.guard = guard.Guard(target.extra_functions)
-        self.type_names: dict[int, str] = {}
-        # The guard's parser and the server must read strings alike. Set only on a server that reports otherwise.
-        self.settings = [(b"standard_conforming_strings", b"on"), (b"client_encoding", b"UTF8")]
-        if target.time_zone:
-            self.settings.append((b"TimeZone", target.time_zone.encode()))
-        self.opening: tuple[bytes, ...] = (b"BEGIN READ ONLY", b"SET LOCAL statement_timeout = %d000" % target.timeout)
+        self.transactions = Transactions(target)
+        self.forget()
 
-    def columns(self, page: Page) -> list[Column]:
-        return list(map(Column, page.names, map(self.type_names.__getitem__, page.types)))
+    def forget(self) -> None:
+        self.guard = guard.Guard(self.target.extra_functions)
+        self.type_names: dict[int, str] = {}
+        self.memo: dict[str, Any] = {}
 
 
 _shared: dict[str, _Shared] = {}
@@ -59,102 +61,125 @@ async def runner_for(caller: Caller, database: str = "") -> "Runner":
 
 
 class Runner:
-    __slots__ = ("_application", "_caller", "_shared", "target")
+    __slots__ = ("_caller", "_shared", "target")
 
     def __init__(self, caller: Caller, shared: _Shared) -> None:
         self._caller, self._shared, self.target = caller, shared, shared.target
-        self._application = _application_name(caller.name)
 
-    async def query(self, text: str, limit: int = 0, offset: int = 0) -> Result:
-        """Run one statement that a user or a model wrote, and return one page of its result."""
+    @property
+    def memo(self) -> dict[str, Any]:
+        """For what others remember about this database. A write through this process empties it."""
+        return self._shared.memo
+
+    async def query(
+        self, text: str, limit: int = 0, offset: int = 0, before_write: BeforeWrite | None = None
+    ) -> Result:
+        """Run one statement and return one page of its result. Without `before_write`, it can only read."""
         sql = statements.encode(text)
         statement = statements.recall(sql) or await statements.parse(sql)
+        limit = min(limit, MAX_ROWS) if limit > 0 else MAX_ROWS if statement.has_limit else DEFAULT_ROWS
+        if before_write and not may_write(self._caller, self.target):
+            before_write = None
+        page = None
+        if not before_write or not (statement.write or statement.calls & guard.WRITING):
+            page = await self._read(statement, sql, limit, offset)
+        # A SELECT of a function that writes shows itself only by failing as a read.
+        if before_write and (page is None or (page.error and page.error.sqlstate == _READ_ONLY_TRANSACTION)):
+            return await self._write(statement, text, limit, offset, before_write)
+        assert page
+        result = await self._result(text, page, offset)
+        if (page.truncated or offset) and statement.kind == "SelectStmt" and not statement.is_ordered:
+            result.note = _UNORDERED
+        return result
+
+    async def plan(
+        self, text: str, options: str = "", *, before: tuple[bytes, ...] = (), undo: tuple[bytes, ...] = ()
+    ) -> str:
+        """A query's plan as JSON. `options` are EXPLAIN's, each followed by a comma."""
+        sql = statements.encode(text)
+        statement = statements.recall(sql) or await statements.parse(sql)
+        if statement.kind != "SelectStmt":
+            raise Refused("only a SELECT can be explained here. Leave out EXPLAIN itself.")
+        await self._check_read(statement)
+        opening, page = f"EXPLAIN ({options} FORMAT JSON) ".encode(), Page(1, MAX_BYTES, _MAX_RECEIVED)
+        with suppress(Flooded):
+            await self._shared.transactions.run(
+                self._caller, page, opening + sql[statement.span], before=before, undo=undo
+            )
+        _relocate(page, statement, sql, opening)
+        if page.error or not page.rows:
+            raise page.error or Invalid(f"The plan is larger than the limit of {MAX_BYTES:,} bytes.")
+        return str(page.rows[0][0])
+
+    async def ask(
+        self, sql: bytes, *parameters: bytes, before: tuple[bytes, ...] = (), undo: tuple[bytes, ...] = ()
+    ) -> list[Row]:
+        """Run a read of Trunkline's own writing, such as a catalog look-up. It is neither guarded nor cut."""
+        await self._shared.transactions.run(self._caller, page := Page(), sql, parameters, before=before, undo=undo)
+        if page.error:
+            raise page.error
+        return page.rows
+
+    async def _check_read(self, statement: Statement) -> None:
         if statement.write:
             raise Refused(f"{statement.write} is not a read, and this call is read-only. Use SELECT, EXPLAIN or SHOW.")
         if guard.concerns(statement):
             await self._shared.guard.check(statement, self.ask)
-        limit = min(limit, MAX_ROWS) if limit > 0 else MAX_ROWS if statement.has_limit else DEFAULT_ROWS
+
+    async def _read(self, statement: Statement, sql: bytes, limit: int, offset: int) -> Page:
+        await self._check_read(statement)
         if statement.kind == "SelectStmt":
             # A subquery keeps parallel plans, which a cursor would turn off. The line break ends a trailing comment.
             opening, closing, skip = b"SELECT * FROM (", b"\n) AS page LIMIT %d OFFSET %d" % (limit + 1, offset), 0
         else:
             opening, closing, skip = b"", b"", offset
-        capped = opening + sql[statement.span] + closing
+        capped, run = opening + sql[statement.span] + closing, self._shared.transactions.run
         try:
-            await self._read(page := Page(skip + limit, MAX_BYTES, _MAX_RECEIVED), capped)
-        except Flooded:
-            page = await self._read_large_rows(Page(skip + limit, MAX_BYTES, _MAX_RECEIVED, by_row=True), capped)
+            await run(self._caller, page := Page(skip + limit, MAX_BYTES, _MAX_RECEIVED), capped)
+        except Flooded:  # too large to receive whole, so a second try keeps the rows that fit
+            try:
+                await run(self._caller, page := Page(skip + limit, MAX_BYTES, _MAX_RECEIVED, by_row=True), capped)
+            except Flooded:
+                page.truncated = True
         if page.error:
-            if page.error.position:
-                page.error.position += len(sql[: statement.span.start].decode()) - len(opening)
-            raise page.error
-        if page.truncated and not page.rows:
-            raise Invalid(
-                f"The first row is too large: a result holds at most {MAX_BYTES:,} bytes. "
-                "Select fewer columns, or a part of a long value, such as left(column, 1000)."
-            )
-        rows = page.rows[skip:] if skip else page.rows
-        try:
-            columns = self._shared.columns(page)
-        except KeyError:
-            found = await self.ask(_TYPE_NAMES, msgspec.json.encode(page.types))
-            self._shared.type_names.update((int(str(oid)), str(name)) for oid, name in found)
-            columns = self._shared.columns(page)
-        return Result(self.target.name, text, columns, rows, len(rows), page.truncated, offset)
-
-    async def ask(self, sql: bytes, *parameters: bytes) -> list[Row]:
-        """Run a read of Trunkline's own writing, such as a catalog look-up. It is neither guarded nor cut."""
-        page = Page()
-        await self._read(page, sql, parameters)
-        if page.error:
-            raise page.error
-        return page.rows
-
-    async def _read_large_rows(self, page: Page, sql: bytes) -> Page:
-        """The second try at a result that was too large to receive whole: keeps the rows that fit."""
-        try:
-            await self._read(page, sql)
-        except Flooded:
-            page.truncated = True
+            _relocate(page, statement, sql, opening)
+        elif page.truncated and not page.rows:
+            raise Invalid(_TOO_LARGE)
+        del page.rows[:skip]
         return page
 
-    async def _read(self, page: Page, sql: bytes, parameters: Sequence[bytes] | None = None) -> None:
-        pool, user_id = self._shared.pool, self._caller.id
-        while True:
-            connection = await pool.acquire(user_id, self._application)
-            reused = connection.used
-            # The server's timeout is no help if the network has gone, or if a function catches the cancel.
-            alarms.start(self.target.timeout + _GRACE_SECONDS, connection.expire)
-            try:
-                await connection.exchange(page, self._opening(connection), sql, parameters, _CLEAN_UP)
-                if page.error:  # which skipped the clean-up
-                    cleaned = Page()
-                    await connection.exchange(cleaned, _CLEAN_UP[:1], _CLEAN_UP[1], None, ())
-                    if cleaned.error:
-                        connection.close()
-                return
-            except ConnectionLost as lost:
-                if lost.answered or not reused:
-                    raise
-                page.error = None  # it died while idle, and a read is safe to send again
-            finally:
-                alarms.clear(connection.expire)
-                pool.release(user_id, connection)
+    async def _write(self, statement: Statement, text: str, limit: int, offset: int, before: BeforeWrite) -> Result:
+        if offset:
+            raise Refused("a write cannot be paged, since each page would run it again.")
+        await self._shared.guard.check_write(statement, self.ask)
+        await before()
+        # The statement goes as it is, and its rows are all received: the cap only limits what is shown.
+        page = Page(limit, MAX_BYTES, _MAX_RECEIVED, by_row=True, to_the_end=True)
+        try:
+            await self._shared.transactions.run(self._caller, page, text.encode(), commit=True)
+        except Flooded:
+            raise Invalid(f"Nothing was written. {_TOO_LARGE}") from None
+        finally:
+            self._shared.forget()
+        result = await self._result(text, page, 0)
+        result.command = page.command.decode()
+        count = result.command.rpartition(" ")[2]
+        result.rows_affected = int(count) if count.isdecimal() else msgspec.UNSET
+        return result
 
-    def _opening(self, connection: Connection) -> tuple[bytes, ...]:
-        """Everything is SET LOCAL, so nothing sticks to a server connection that PgBouncer lends to others."""
-        opening = self._shared.opening
-        for name, value in (*self._shared.settings, (b"application_name", self._application)):
-            if connection.setting(name) != value:
-                opening += (_set_local(name, value),)
-        return opening
-
-
-@lru_cache(maxsize=4096)
-def _application_name(username: str) -> bytes:
-    return f"trunkline: {username}".encode("ascii", "backslashreplace")[:63]  # all that PostgreSQL keeps
+    async def _result(self, text: str, page: Page, offset: int) -> Result:
+        if page.error:
+            raise page.error
+        known = self._shared.type_names
+        if unknown := [oid for oid in page.types if oid not in known]:
+            with suppress(Unavailable, SqlError):  # a committed write must not look as if it had failed
+                found = await self.ask(_TYPE_NAMES, msgspec.json.encode(unknown))
+                known.update((int(str(oid)), str(name)) for oid, name in found)
+        columns = [Column(name, known.get(oid, "unknown")) for name, oid in zip(page.names, page.types, strict=True)]
+        return Result(self.target.name, text, columns, page.rows, len(page.rows), page.truncated, offset)
 
 
-@lru_cache(maxsize=4096)
-def _set_local(name: bytes, value: bytes) -> bytes:
-    return b"SET LOCAL %b = E'%b'" % (name, value.replace(b"\\", b"\\\\").replace(b"'", b"''"))
+def _relocate(page: Page, statement: Statement, sql: bytes, opening: bytes) -> None:
+    """Make an error's position one in the text that the caller sent."""
+    if page.error and page.error.position:
+        page.error.position += len(sql[: statement.span.start].decode()) - len(opening)

@@ -42,6 +42,7 @@ _MOST_REMEMBERED = 1_000
 
 class _Node(msgspec.Struct, rename="camel"):
     limit_count: msgspec.Raw = msgspec.Raw()
+    sort_clause: msgspec.Raw = msgspec.Raw()
     name: Any = None
 
 
@@ -63,6 +64,7 @@ class Statement(msgspec.Struct, frozen=True):
     span: slice  # of the text, without its semicolons
     write: str  # what makes it more than a read, in words; empty for a read
     has_limit: bool
+    is_ordered: bool
     calls: frozenset[str]
     fields: frozenset[str]  # names after a dot: PostgreSQL reads `x.f` as `f(x)` when there is no such column
     relations: frozenset[str]
@@ -116,6 +118,7 @@ def _read(sql: bytes) -> Statement:
         slice(parsed.stmt_location, parsed.stmt_location + parsed.stmt_len if parsed.stmt_len else None),
         _write(tree),
         bool(node.limit_count),
+        bool(node.sort_clause),
         _names(_CALLS.findall(tree)),
         _names(_FIELDS.findall(tree) + _FIRST_FIELDS.findall(tree)),
         _names(_RELATIONS.findall(tree)),

@@ -9,7 +9,7 @@ from accounts.cache import Cached
 from accounts.callers import Caller
 from core.encryption import decrypt
 from core.errors import Forbidden
-from databases.models import Database
+from databases.models import Database, Selection
 
 _DEFAULTS = {"connect_timeout": "5", "keepalives_idle": "30", "keepalives_interval": "10", "keepalives_count": "3"}
 
@@ -67,8 +67,20 @@ def _registered(_: None) -> dict[str, Target]:
 
 @Cached
 def granted(caller: Caller) -> dict[str, Target]:
-    """The databases that the caller may query, by name, in order."""
-    return {name: target for name, target in _registered(None).items() if caller.may(query_permission(name))}
+    """The databases that the caller may query: the selected one first, then the others by name."""
+    registered, chosen = _registered(None), selected(caller)
+    names = sorted(registered, key=lambda name: name != chosen)
+    return {name: registered[name] for name in names if caller.may(query_permission(name))}
+
+
+@Cached
+def selected(caller: Caller) -> str:
+    selection = Selection.objects.filter(user_id=caller.id, token_id=caller.token_id).first()
+    return selection.database if selection else ""
+
+
+def may_write(caller: Caller, target: Target) -> bool:
+    return target.allow_writes and caller.may(write_permission(target.name))
 
 
 def pick(available: dict[str, Target], name: str) -> Target:

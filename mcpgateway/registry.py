@@ -9,66 +9,95 @@ import msgspec
 from accounts import audit
 from accounts.callers import Caller
 from core.errors import Forbidden, Invalid, NotFound, TrunklineError
+from core.tasks import in_orm
 from core.wire import storable
-from databases.errors import SqlError
+from databases import selection
+from databases.errors import OutcomeUnknown, Refused, SqlError
+from databases.targets import granted
 from mcpgateway.tool import Call, Output, Tool
-from mcpgateway.tools import queries
+from mcpgateway.tools import connections, dba, queries, resources
 
-_ALL: list[Tool[Any]] = [queries.GET_SCHEMA_INFO, queries.QUERY_DATABASE]
+_ALL: list[Tool[Any]] = [
+    dba.CHECK_HEALTH,
+    queries.COUNT_ROWS,
+    queries.EXECUTE_EXPLAIN,
+    queries.GET_SCHEMA_INFO,
+    connections.LIST_DATABASE_CONNECTIONS,
+    queries.QUERY_DATABASE,
+    resources.READ_RESOURCE,
+    connections.SELECT_DATABASE_CONNECTION,
+    dba.SUGGEST_INDEXES,
+    dba.TOP_QUERIES,
+]
 TOOLS = {tool.name: tool for tool in _ALL}
-_LONGEST_AUDITED = 600_000  # room for the longest statement that can run
+_LONGEST_AUDITED = 3_100_000  # room for the longest statement that can run, however it is escaped
 
 
 class Outcome(msgspec.Struct):
     """A failed call is an outcome too, since a model can read it and try again."""
 
     output: Output | None
-    error: str | None
+    failure: TrunklineError | None
     duration_ms: float
 
     def text(self) -> str:
-        return self.output.text() if self.output else str(self.error)
+        return str(self.failure) if self.output is None else self.output.text()
 
 
-def available(caller: Caller) -> list[Tool[Any]]:
-    return [tool for tool in TOOLS.values() if caller.may(tool.permission)]
+async def available(caller: Caller, door: str) -> list[Tool[Any]]:
+    """The tools that can work for this caller."""
+    has_database = bool(await granted.get(caller))
+    return [
+        tool
+        for tool in TOOLS.values()
+        if caller.may(tool.permission) and (has_database or not tool.needs_database) and _reached_by(tool, door)
+    ]
 
 
 async def call_tool(call: Call, name: str, arguments: dict[str, Any]) -> Outcome:
     audit.require_room()
     at, started = datetime.now(UTC), time.perf_counter()
-    output = error = None
-    verdict, sqlstate = "cancelled", ""
+    output = failure = None
+    verdict, sqlstate, duration_ms = "cancelled", "", 0.0
+
+    def entry(outcome: str) -> audit.Entry:
+        # A sign-in sent here by mistake must not leave its password behind.
+        kept = arguments | {"password": "[hidden]"} if "password" in arguments else arguments
+        written = msgspec.json.encode(kept)[:_LONGEST_AUDITED].decode(errors="ignore")
+        what = (storable(name[:100]), storable(call.database), written)
+        return audit.Entry(at, call.caller.name, call.door, *what, outcome, sqlstate, call.rows, duration_ms)
+
+    async def before_write() -> None:
+        if not arguments.get("database") and (gone := await selection.lapsed(call.caller)):
+            raise Refused(f"you selected '{gone}', which you can no longer use. Name the database to write to.")
+        await in_orm(audit.store_now, entry("started"))
+
+    call.before_write = None if call.door == "chat" else before_write  # a model's word is not enough for a write
     try:
-        if (tool := TOOLS.get(name)) is None:
+        tool = TOOLS.get(name)
+        if tool is None or not _reached_by(tool, call.door):
             raise NotFound(f"Unknown tool: {name[:100]}")
         call.caller.require(tool.permission)
         output = await tool.run(call, _validated(tool, arguments))
         verdict = "ok"
-    except TrunklineError as failure:
-        error = str(failure)
-        verdict = "refused" if isinstance(failure, Forbidden) else "error"
-        sqlstate = failure.sqlstate if isinstance(failure, SqlError) else ""
+    except TrunklineError as error:
+        failure = error
+        verdict = (
+            "refused" if isinstance(error, Forbidden) else "unknown" if isinstance(error, OutcomeUnknown) else "error"
+        )
+        sqlstate = error.sqlstate if isinstance(error, SqlError) else ""
     except Exception:
         verdict = "error"
         raise
     finally:
+        call.before_write = None  # it refers back to the call, a cycle that only the collector would free
         duration_ms = int((time.perf_counter() - started) * 1e5) / 100
-        audit.record(
-            audit.Entry(
-                at,
-                call.caller.name,
-                call.door,
-                storable(name[:100]),
-                storable(call.database),
-                msgspec.json.encode(arguments)[:_LONGEST_AUDITED].decode(errors="ignore"),
-                verdict,
-                sqlstate,
-                call.rows,
-                duration_ms,
-            )
-        )
-    return Outcome(output, error, duration_ms)
+        audit.record(entry(verdict))
+    return Outcome(output, failure, duration_ms)
+
+
+def _reached_by(tool: Tool[Any], door: str) -> bool:
+    return tool.for_chat or door != "chat"
 
 
 def _validated(tool: Tool[Any], arguments: dict[str, Any]) -> Any:
@@ -77,5 +106,5 @@ def _validated(tool: Tool[Any], arguments: dict[str, Any]) -> Any:
     try:
         return msgspec.convert(given, tool.arguments, strict=False)
     except msgspec.ValidationError as error:
-        names = ", ".join(tool.input_schema["properties"])
+        names = ", ".join(tool.input_schema["properties"]) or "none"
         raise Invalid(f"Invalid arguments for {tool.name}: {str(error)[:300]}. It takes: {names}.") from None

@@ -3,12 +3,12 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
 import msgspec
 
 from accounts.callers import Caller
-from databases.runner import Runner, runner_for
+from databases.runner import BeforeWrite, Runner, runner_for
 
 
 class Output(Protocol):
@@ -21,6 +21,14 @@ class Arguments(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     """A misspelt argument is an error, since ignoring it would answer another question."""
 
 
+def about(description: str, **constraints: Any) -> msgspec.Meta:
+    return msgspec.Meta(description=description, **constraints)
+
+
+class OnDatabase(Arguments, kw_only=True):
+    database: Annotated[str, about("Connection name. Default: the current one.", max_length=200)] = ""
+
+
 @dataclass(slots=True)
 class Call:
     """One call's circumstances, and what the audit trail learns from it."""
@@ -29,6 +37,7 @@ class Call:
     door: str
     database: str = ""
     rows: int | None = None
+    before_write: BeforeWrite | None = None  # None where only reading is allowed
 
     async def runner(self, database: str) -> Runner:
         self.database = database or self.database
@@ -43,6 +52,9 @@ class Tool[A: Arguments]:
     description: str
     arguments: type[A]
     run: Callable[[Call, A], Awaitable[Output]]
+    for_dbas: bool = False  # new users are not given its permission
+    for_chat: bool = True
+    needs_database: bool = True
 
     @cached_property
     def permission(self) -> str:
@@ -52,12 +64,13 @@ class Tool[A: Arguments]:
     def input_schema(self) -> dict[str, Any]:
         """An object root and single types only: some providers reject anything richer."""
         schema = msgspec.json.schema_components([self.arguments])[1][self.arguments.__name__]
-        properties = {
-            name: {key: value for key, value in field.items() if key != "default" or value not in ("", 0)}
-            for name, field in schema["properties"].items()
-        }
+        properties = {name: _plain(field) for name, field in schema["properties"].items()}
         return {"type": "object", "properties": properties, "required": schema["required"]}
 
 
-def about(description: str, **constraints: Any) -> msgspec.Meta:
-    return msgspec.Meta(description=description, **constraints)
+def _plain(field: dict[str, Any]) -> dict[str, Any]:
+    """Every choice gets a type, and what tells a model nothing is dropped."""
+    plain = {key: value for key, value in field.items() if key != "maxLength" and (key != "default" or value)}
+    if "items" in plain:
+        plain["items"] = _plain(plain["items"])
+    return {"type": "string", **plain} if "enum" in plain else plain

@@ -115,7 +115,14 @@ class Migration(migrations.Migration):
                 (
                     "outcome",
                     models.TextField(
-                        choices=[("ok", "OK"), ("refused", "Refused"), ("error", "Error"), ("cancelled", "Cancelled")]
+                        choices=[
+                            ("ok", "OK"),
+                            ("refused", "Refused"),
+                            ("error", "Error"),
+                            ("cancelled", "Cancelled"),
+                            ("started", "Started"),
+                            ("unknown", "Unknown"),
+                        ]
                     ),
                 ),
                 ("sqlstate", models.TextField(blank=True, verbose_name="SQLSTATE")),

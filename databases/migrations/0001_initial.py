@@ -117,7 +117,7 @@ class Migration(migrations.Migration):
                     "extra_functions",
                     models.TextField(
                         blank=True,
-                        help_text="Volatile functions that read-only queries may call too, separated by spaces or commas.",
+                        help_text="Volatile functions that queries may call too, separated by spaces or commas.",
                     ),
                 ),
             ],

@@ -1,15 +1,17 @@
 """Tools that read a database's rows and schema."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from databases import schema
+import msgspec
+
+from core.errors import Invalid
+from databases import catalog, hints, lookup, plans, schema, statements
+from databases.errors import SqlError
 from databases.results import Result
 from databases.runner import DEFAULT_ROWS, MAX_ROWS
-from mcpgateway.tool import Arguments, Call, Tool, about
+from mcpgateway.tool import Call, OnDatabase, Tool, about
 
-
-class OnDatabase(Arguments, kw_only=True):
-    database: Annotated[str, about("Connection name. Default: the current one.", max_length=200)] = ""
+_LONGEST_PLAN = 60_000
 
 
 class Query(OnDatabase):
@@ -20,9 +22,79 @@ class Query(OnDatabase):
 
 async def query_database(call: Call, arguments: Query) -> Result:
     runner = await call.runner(arguments.database)
-    result = await runner.query(arguments.query, arguments.limit, arguments.offset)
-    call.rows = result.row_count
+    try:
+        result = await runner.query(arguments.query, arguments.limit, arguments.offset, call.before_write)
+    except SqlError as error:
+        await hints.add(error, runner, arguments.query)
+        raise
+    call.rows = result.rows_affected or result.row_count
     return result
+
+
+class Counting(OnDatabase):
+    table: Annotated[str, about("Table name.", min_length=1, max_length=200)]
+    schema: Annotated[str, about("Its schema.", max_length=200)] = "public"
+    where: Annotated[str, about("A condition, without the word WHERE.")] = ""
+
+
+class Count(msgspec.Struct):
+    database: str
+    query: str
+    count: int
+
+    def text(self) -> str:
+        return f"Database: {self.database}\n\nSQL Query:\n{self.query}\n\nCount: {self.count}"
+
+
+async def count_rows(call: Call, arguments: Counting) -> Count:
+    runner = await call.runner(arguments.database)
+    schema_name, name = arguments.schema or "public", arguments.table
+    # Forgives another letter case, a qualified name and a schema left out, where that means one table only.
+    found = lookup.named(await catalog.tables(runner), name)
+    found = [table for table in found if table.schema == schema_name] or (found if schema_name == "public" else [])
+    if len(found) == 1:
+        schema_name, name = found[0].schema, found[0].name
+    query = f"SELECT COUNT(*) FROM {'.'.join('"' + part.replace('"', '""') + '"' for part in (schema_name, name))}"
+    if where := arguments.where.strip():
+        # Only a condition parses both in brackets and, when the query runs, without them.
+        try:
+            await statements.parse(statements.encode(f"SELECT WHERE ({where}\n)"))
+        except SqlError as error:
+            raise Invalid(f"`where` must be one condition, without the word WHERE: {error.message}.") from None
+        query += f" WHERE {where}"
+    result = await query_database(Call(call.caller, call.door), Query(query, database=runner.target.name))
+    call.rows = 1
+    return Count(result.database, query, int(str(result.rows[0][0])))
+
+
+class Explaining(OnDatabase):
+    query: Annotated[str, about("A SELECT, without EXPLAIN.")]
+    analyze: Annotated[bool, about("Run it, for real times and row counts.")] = True
+    buffers: Annotated[bool, about("Count the blocks it reads.")] = True
+    format: Literal["text", "json"] = "text"
+
+
+class Plan(msgspec.Struct):
+    database: str
+    query: str
+    plan: str
+    findings: list[str]
+
+    def text(self) -> str:
+        rule = "=" * 80
+        plan = self.plan if len(self.plan) <= _LONGEST_PLAN else f"{self.plan[:_LONGEST_PLAN]}\n[The rest is cut.]"
+        text = f"Database: {self.database}\n\nQuery:\n{self.query}\n\nExecution Plan:\n{rule}\n{plan}\n{rule}"
+        findings = "".join(f"\n{number}. {finding}" for number, finding in enumerate(self.findings, 1))
+        return f"{text}\n\nAnalysis:{findings}" if findings else text
+
+
+async def execute_explain(call: Call, arguments: Explaining) -> Plan:
+    runner = await call.runner(arguments.database)
+    options = f"ANALYZE {arguments.analyze}, BUFFERS {arguments.analyze and arguments.buffers},"
+    explained = await runner.plan(arguments.query, options)
+    plan = plans.load(explained)
+    shown = explained if arguments.format == "json" else plans.text(plan)
+    return Plan(runner.target.name, arguments.query, shown, plans.findings(plan))
 
 
 class SchemaFilter(OnDatabase):
@@ -58,3 +130,5 @@ GET_SCHEMA_INFO = Tool(
     SchemaFilter,
     get_schema_info,
 )
+COUNT_ROWS = Tool("count_rows", "Count a table's rows exactly, with an optional condition.", Counting, count_rows)
+EXECUTE_EXPLAIN = Tool("execute_explain", "Show a query's plan, and what makes it slow.", Explaining, execute_explain)

@@ -1,0 +1,106 @@
+"""Runs one statement in a transaction of its own, and leaves the connection as it was found."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from accounts.callers import Caller
+from core import alarms
+from core.errors import Unavailable
+from databases.connection import Connection
+from databases.errors import ConnectionLost, OutcomeUnknown
+from databases.page import Page
+from databases.pool import Pool
+from databases.targets import Target
+
+_GRACE_SECONDS = 0.5  # for the server's own timeout to be reported
+# Advisory locks and prepared statements, which a function can leave behind, outlive ROLLBACK.
+_CLEAN_UP = (b"ROLLBACK", b"DISCARD ALL")
+# Deferred checks run now, under the timeout, so that COMMIT has nothing left to object to.
+_BEFORE_COMMIT = (b"SET CONSTRAINTS ALL IMMEDIATE",)
+
+
+class Transactions:
+    def __init__(self, target: Target) -> None:
+        self._timeout = target.timeout
+        self._pool = Pool(target)
+        # The guard's parser and the server must read strings alike.
+        self._settings = [(b"standard_conforming_strings", b"on"), (b"client_encoding", b"UTF8")]
+        if target.time_zone:
+            self._settings.append((b"TimeZone", target.time_zone.encode()))
+        self._timeout_setting = _set_local(b"statement_timeout", b"%ds" % target.timeout)
+
+    async def run(
+        self,
+        caller: Caller,
+        page: Page,
+        sql: bytes,
+        parameters: Sequence[bytes] | None = None,
+        *,
+        commit: bool = False,
+        before: tuple[bytes, ...] = (),
+        undo: tuple[bytes, ...] = (),
+    ) -> None:
+        """A read takes one round trip. `undo` follows the rollback, for what `before` does that outlives it."""
+        application, clean_up = _application_name(caller.name), _CLEAN_UP + undo
+        while True:
+            connection = await self._pool.acquire(caller.id, application)
+            reused = connection.used
+            # The server's timeout is no help if the network has gone, or if a function catches the cancel.
+            alarms.start(self._timeout + _GRACE_SECONDS, connection.expire)
+            try:
+                opening = self._opening(connection, application, commit) + before
+                await connection.exchange(page, opening, sql, parameters, _BEFORE_COMMIT if commit else clean_up)
+                if commit and not page.error:
+                    await self._commit(connection, page)
+                if page.error:  # which skipped whatever followed
+                    await _clean(connection, clean_up)
+                return
+            except ConnectionLost as lost:
+                if lost.answered or not reused:
+                    raise
+                page.error = None  # it died while idle; nothing was committed, so this is safe to send again
+            finally:
+                alarms.clear(connection.expire)
+                self._pool.release(caller.id, connection)
+
+    def _opening(self, connection: Connection, application: bytes, commit: bool) -> tuple[bytes, ...]:
+        """Everything is SET LOCAL, so nothing sticks to a server connection that PgBouncer lends to others."""
+        opening: tuple[bytes, ...] = (b"BEGIN" if commit else b"BEGIN READ ONLY", self._timeout_setting)
+        for name, value in (*self._settings, (b"application_name", application)):
+            if connection.setting(name) != value:  # the server reports these, so most calls need set none
+                opening += (_set_local(name, value),)
+        return opening
+
+    async def _commit(self, connection: Connection, page: Page) -> None:
+        """A round trip of its own, so that a failure at any earlier moment is known to have written nothing."""
+        alarms.start(self._timeout + _GRACE_SECONDS, connection.expire)
+        outcome = Page()
+        try:
+            await connection.exchange(outcome, (), b"COMMIT", None, _CLEAN_UP[1:])
+        except Unavailable as error:
+            if outcome.command != b"COMMIT":
+                raise OutcomeUnknown(str(error)) from None
+        if outcome.command != b"COMMIT":
+            page.error = outcome.error
+        elif outcome.error:
+            connection.close()
+
+
+async def _clean(connection: Connection, statements: tuple[bytes, ...]) -> None:
+    """A connection that cannot be cleaned is closed. The caller's own error is the one worth reporting."""
+    try:
+        await connection.exchange(outcome := Page(), (), statements[0], None, statements[1:])
+        if outcome.error:
+            connection.close()
+    except Unavailable:
+        connection.close()
+
+
+@lru_cache(maxsize=4096)
+def _application_name(username: str) -> bytes:
+    return f"trunkline: {username}".encode("ascii", "backslashreplace")[:63]  # all that PostgreSQL keeps
+
+
+@lru_cache(maxsize=4096)
+def _set_local(name: bytes, value: bytes) -> bytes:
+    return b"SET LOCAL %b = E'%b'" % (name, value.replace(b"\\", b"\\\\").replace(b"'", b"''"))
