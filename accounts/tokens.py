@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from accounts.cache import Cached
@@ -42,6 +42,13 @@ async def abearer(authorization: bytes) -> Caller:
     return _unexpired(*_holder.peek(secret) or await _holder.get(secret))
 
 
+async def recheck(caller: Caller) -> Caller:
+    """The caller's rights as they are now, for work that outlasts its request."""
+    if caller.token_id is None:
+        return await caller_for.get(caller.id)
+    return _unexpired(*await _holder.get(caller.token_id))
+
+
 def _digest(secret: bytes) -> str:
     # 256 random bits cannot be guessed from a fast hash, so a slow one would only cost time.
     return hashlib.sha256(secret).hexdigest()
@@ -55,8 +62,9 @@ def _presented(authorization: bytes) -> bytes:
 
 
 @Cached
-def _holder(secret: bytes) -> tuple[Caller, float]:
-    token = Token.objects.filter(digest=_digest(secret), revoked_at=None).first()
+def _holder(secret_or_id: bytes | int) -> tuple[Caller, float]:
+    which = Q(pk=secret_or_id) if isinstance(secret_or_id, int) else Q(digest=_digest(secret_or_id))
+    token = Token.objects.filter(which, revoked_at=None).first()
     if token is None:
         raise Unauthenticated("This token is unknown or has been revoked.")
     return replace(caller_for(token.user_id), token_id=token.pk), token.expires_at.timestamp()

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from chats.parts import StepResult
+from core.errors import UpstreamFailed
 from llmproxy.gateway import Model
 from llmproxy.replies import Reply
 from llmproxy.types import Delta, Event, Finish, Message, Part, Request, Text, ToolCall
@@ -38,8 +39,10 @@ async def run(
                     yield event
         parts: list[Part] = [*reply.parts()]
         calls = [part for part in parts if isinstance(part, ToolCall)]
+        if reply.finish.reason == "content_filter":
+            raise UpstreamFailed("The model's provider withheld the answer under its content rules.")
         # A reply that was cut may end in half a call, which is never run.
-        if not calls or reply.finish.reason in ("max_tokens", "content_filter"):
+        if not calls or reply.finish.reason == "max_tokens":
             yield Ended("max_tokens" if reply.finish.reason == "max_tokens" else "end_turn")
             return
         results: list[Part] = []

@@ -1,10 +1,11 @@
 """A turn as the server-sent events of /api/v1."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from uuid import UUID
 
+import msgspec
 from msgspec import UNSET, UnsetType
 
 from accounts.callers import Caller
@@ -14,10 +15,13 @@ from chats.agent import AgentEvent, Ended
 from chats.parts import StepResult
 from chats.shapes import Shape, TokenUsage, ToolStep, tool_step
 from core import sse
-from core.errors import Forbidden, Invalid, TrunklineError
+from core.errors import Forbidden, Invalid
+from core.rest import explain
 from core.tasks import spawn
 from core.wire import parse
 from llmproxy.types import Delta, Finish, Reasoning, Request, Text, ToolCall
+
+_LONGEST_REPEATED = 20_000
 
 
 class Question(Shape):
@@ -43,14 +47,22 @@ class StreamConsumer(Consumer):
             raise Forbidden("Only staff may ask for debug events.")
         chat_id = self.scope["url_route"]["kwargs"]["chat_id"]
         frames: asyncio.Queue[bytes | None] = asyncio.Queue()
+        listening = True
+
+        def send(frame: bytes | None) -> None:
+            if listening:
+                frames.put_nowait(frame)
 
         async def begin() -> None:
             model, database = question.model or "", question.database or ""
             turn = await turns.begin(caller, chat_id, question.query, model, database, question.parent_id)
-            spawn(_Narrator(turn, question.debug).narrate(frames))
+            spawn(_Narrator(turn, question.debug).narrate(send))
 
-        await asyncio.shield(spawn(begin()))  # a question that gets stored also gets answered
-        await self.stream(frames)
+        try:
+            await asyncio.shield(spawn(begin()))  # a question that gets stored also gets answered
+            await self.stream(frames)
+        finally:
+            listening = False
 
 
 class _Narrator:
@@ -59,21 +71,21 @@ class _Narrator:
         self._steps: list[ToolStep] = []
         self._thinking = False
 
-    async def narrate(self, frames: asyncio.Queue[bytes | None]) -> None:
+    async def narrate(self, send: Callable[[bytes | None], None]) -> None:
         exchange = self._turn.exchange
         ids = {"userMessageId": exchange.question.id, "assistantMessageId": exchange.answer.id}
-        frames.put_nowait(sse.frame("message_start", {**ids, "model": self._turn.model.id}))
+        send(sse.frame("message_start", {**ids, "model": self._turn.model.id}))
         try:
             async for event in self._turn.run():
                 for name, data in self._translate(event):
-                    frames.put_nowait(sse.frame(name, data))
-        except TrunklineError as error:
-            frames.put_nowait(_error(str(error)))
+                    send(sse.frame(name, data))
+        except Exception as error:
+            send(_error(str(explain(error))))
         except asyncio.CancelledError:
-            frames.put_nowait(_error("The server is shutting down. The answer so far is saved."))
+            send(_error("The server is shutting down. The answer so far is saved."))
             raise
         finally:
-            frames.put_nowait(None)
+            send(None)
 
     def _translate(self, event: AgentEvent) -> Iterator[tuple[str, object]]:
         if self._thinking and not (isinstance(event, Delta) and isinstance(event.part, Reasoning)):
@@ -92,6 +104,8 @@ class _Narrator:
             case StepResult():
                 self._steps[-1] = tool_step(self._call, event)
                 yield "progress", {"steps": self._steps}
+                if len(msgspec.json.encode(event.data)) > _LONGEST_REPEATED:  # or every later event would carry it
+                    self._steps[-1].result = None
             case Request() if self._debug:
                 yield "debug_prompt", event
             case Finish() if self._debug:

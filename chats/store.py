@@ -67,6 +67,12 @@ def open_exchange(
     return Exchange(conversation.database, earlier, question, answer)
 
 
+def save_answer(answer: Message) -> None:
+    fields = ("parts", "reason", "error", "input_tokens", "output_tokens", "latency_ms")
+    if not Message.objects.filter(pk=answer.pk).update(**{field: getattr(answer, field) for field in fields}):
+        raise NotFound("The conversation was deleted before its answer was complete.")
+
+
 def _end_branch_at(conversation: Conversation, message_id: UUID | None) -> None:
     parents = dict(conversation.messages.values_list("id", "parent_id"))
     if message_id is not None and message_id not in parents:

@@ -3,29 +3,30 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from functools import partial
+from contextlib import aclosing, suppress
 from uuid import UUID
 
 from msgspec import UNSET, UnsetType
 
+from accounts import tokens
 from accounts.callers import Caller
 from chats import agent, briefing, store
 from chats.agent import AgentEvent, Ended
 from chats.parts import StepResult, StoredPart, replay, text_of
-from core.errors import Invalid
+from core.errors import Invalid, Unavailable
 from core.rest import explain
-from core.tasks import in_orm
+from core.tasks import in_orm, spawn
 from core.wire import storable
 from databases.results import Result
 from llmproxy import gateway
 from llmproxy.gateway import Model
 from llmproxy.replies import Reply
-from llmproxy.types import Delta, Finish, Message, Request, Text, ToolCall, Usage
+from llmproxy.types import Delta, Event, Finish, Message, Request, Text, ToolCall, Usage
 from mcpgateway.registry import call_tool
 from mcpgateway.tool import Call
 
 LONGEST_QUESTION = 2_000
+_SAVE_RETRIES = 10
 
 
 async def begin(
@@ -62,8 +63,7 @@ class Turn:
             system, tools = await briefing.brief(self._caller, self.exchange.database, self.model)
             messages = [*replay(self.exchange.earlier), Message("user", [Text(self._question)])]
             request = Request(self.model.id, system, messages, tools, self.model.max_output)
-            stream = partial(gateway.stream, self._caller, self.model)
-            async with aclosing(agent.run(self.model, request, stream, self._execute)) as events:
+            async with aclosing(agent.run(self.model, request, self._stream, self._execute)) as events:
                 async for event in events:
                     if isinstance(event, Ended):
                         answer.reason = event.reason
@@ -77,9 +77,15 @@ class Turn:
             self._keep_reply()
             answer.parts, answer.latency_ms = self.parts, round((time.monotonic() - started) * 1000)
             answer.input_tokens, answer.output_tokens = self.usage.input_tokens, self.usage.output_tokens
-            fields = ["parts", "reason", "error", "input_tokens", "output_tokens", "latency_ms"]
-            await asyncio.shield(in_orm(answer.save, update_fields=fields))
+            await asyncio.shield(spawn(self._save(), cancellable=False))
         yield Ended(answer.reason)
+
+    async def _save(self) -> None:
+        for _ in range(_SAVE_RETRIES):  # an answer is worth waiting out a restart of the database for
+            with suppress(Unavailable):
+                return await in_orm(store.save_answer, self.exchange.answer)
+            await asyncio.sleep(1)
+        return await in_orm(store.save_answer, self.exchange.answer)
 
     def _record(self, event: AgentEvent) -> AgentEvent:
         match event:
@@ -100,12 +106,21 @@ class Turn:
         self._reply = Reply()
         self._paragraph_due = bool(text_of(self.parts))  # the next step's text must not run on from this one's
 
+    async def _stream(self, request: Request) -> AsyncGenerator[list[Event]]:
+        caller = await tokens.recheck(self._caller)
+        async with aclosing(gateway.stream(caller, self.model, request)) as batches:
+            async for batch in batches:
+                yield batch
+
     async def _execute(self, call: ToolCall) -> StepResult:
         if (arguments := call.parsed()) is None:
             return StepResult(call.id, "The arguments are not a valid JSON object. Write the call again.", True)
-        outcome = await call_tool(Call(self._caller, "chat", self.exchange.database), call.name, arguments)
+        caller = await tokens.recheck(self._caller)
+        outcome = await call_tool(Call(caller, "chat", self.exchange.database), call.name, arguments)
         # The model wrote the query, and need not pay to read it again.
         text = outcome.output.table() if isinstance(outcome.output, Result) else outcome.text()
         if len(text) > (room := min(self.model.context // 4, 40_000)):
-            text = f"{text[:room].rpartition('\n')[0]}\n[Cut here: you have not seen the rest. Ask for less.]"
+            line_end = text.rfind("\n", room // 2, room)  # half a value could pass for a whole one
+            kept = text[:line_end] if line_end > 0 else f"{text[:room]}…"
+            text = f"{kept}\n[Cut here: you have not seen the rest. Ask for less.]"
         return StepResult(call.id, text, bool(outcome.failure), outcome.output, outcome.duration_ms)

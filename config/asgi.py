@@ -19,6 +19,9 @@ startup.migrate()
 gateway.providers()[settings.DEFAULT_PROVIDER].warm_up()
 
 router: Any = ProtocolTypeRouter(
-    {"http": URLRouter([*routing.urlpatterns(), re_path("", bounded(django_application))])}
+    {
+        "http": URLRouter([*routing.urlpatterns(), re_path("", bounded(django_application))]),
+        "websocket": routing.no_websockets,
+    }
 )
 application = routing.with_shortcuts(ProxyHeadersMiddleware(router, settings.TRUSTED_PROXIES))

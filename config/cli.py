@@ -8,8 +8,8 @@ import django
 from django.core.management import execute_from_command_line
 from django.db import DatabaseError
 
-from config import startup
-from core.errors import TrunklineError
+from config import postgres, startup
+from core.errors import Invalid, TrunklineError
 
 # `serve` brings the database up itself, once it knows that its port is free.
 _WITHOUT_DATABASE = {"serve", "mcp", "help", "version", "--version", "check", "spectacular"}
@@ -24,7 +24,11 @@ def main() -> None:
             signal.signal(number, lambda number, _: sys.exit(128 + number))
     command = "help" if len(sys.argv) < 2 or {"-h", "--help"} & set(sys.argv) else sys.argv[1]
     try:
+        if any("\ud800" <= character <= "\udfff" for character in "".join(sys.argv[1:])):
+            raise Invalid("An argument is not valid text in this terminal's encoding.")
         django.setup()
+        if command == "dbshell":
+            os.environ["PATH"] += f"{os.pathsep}{postgres.binaries()}"  # its psql, if the system has none
         if command in _WITHOUT_MIGRATING:
             startup.start_database()
         elif command not in _WITHOUT_DATABASE:

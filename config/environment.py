@@ -9,9 +9,18 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import dotenv
+
 from core.errors import Invalid
 
 _PERIODS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600, "day": 86400}
+
+
+def load_file(name: str) -> None:
+    try:
+        dotenv.load_dotenv(name, encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise Invalid(f"Cannot read {name} as UTF-8 text ({type(error).__name__}).") from None
 
 
 def text(name: str, default: str = "") -> str:
@@ -59,12 +68,13 @@ def key(name: str) -> str:
 
 
 def folder(name: str, default: Path) -> Path:
-    path = Path(text(name) or default).expanduser().resolve()
+    path = Path(text(name) or default)
     try:
+        path = path.expanduser().resolve()
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()
-    except OSError as error:
-        raise Invalid(f"Cannot write to the folder {path} ({error.strerror}). Set {name} to another.") from None
+    except (OSError, RuntimeError) as error:
+        raise Invalid(f"Cannot write to the folder {path} ({error.args[-1]}). Set {name} to another.") from None
     return path
 
 

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -34,6 +35,7 @@ class Cluster:
         self.password = generated_secret(data_dir / "postgres.password")
         self.users = data_dir / "postgres.users.lock"
         self.control = data_dir / "postgres.control.lock"
+        self._leaving = threading.Event()
 
     def parameters(self) -> dict[str, str]:
         host = self.data
@@ -52,8 +54,18 @@ class Cluster:
             fcntl.flock(self._use, fcntl.LOCK_SH)
             atexit.register(self._detach)
             self.start()
+        threading.Thread(target=self._keep_running, name="postgres-keeper", daemon=True).start()
+
+    def _keep_running(self) -> None:
+        while not self._leaving.wait(1):
+            with suppress(Unavailable, OSError):  # callers are told that it is down, and its log says why
+                if not self._occupied():
+                    with self._in_control():
+                        if not self._leaving.is_set():
+                            self.start()
 
     def _detach(self) -> None:
+        self._leaving.set()
         with self._in_control(), self._use, suppress(BlockingIOError):
             fcntl.flock(self._use, fcntl.LOCK_EX | fcntl.LOCK_NB)
             self.stop()
@@ -88,8 +100,6 @@ class Cluster:
     def _initialise(self) -> None:
         """Build the cluster aside and rename it, so that an interrupted first start leaves nothing half made."""
         self.home.mkdir(mode=0o700, exist_ok=True)
-        if os.geteuid() == 0:
-            shutil.chown(self.home, *_nobody())
         draft = Path(tempfile.mkdtemp(prefix="draft-", dir=self.home))
         draft.rmdir()
         locale = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
@@ -116,7 +126,10 @@ class Cluster:
         if os.geteuid() == 0:
             # PostgreSQL refuses to run as root. Through an open descriptor, an unprivileged user reaches
             # the cluster without any right to the folders above it.
-            user, group = _nobody()
+            if self.home.stat().st_uid == 0:
+                nobody = pwd.getpwnam("nobody")
+                os.chown(self.home, nobody.pw_uid, nobody.pw_gid)
+            user, group = self.home.stat().st_uid, self.home.stat().st_gid
             path = Path(f"/proc/self/fd/{home}")
         command = [str(binaries() / program), *filter(None, [mode]), "-D", str(path / folder), *arguments]
         try:
@@ -191,8 +204,3 @@ def binaries() -> Path:
             with suppress(OSError):  # another process was first
                 draft.rename(copy)
     return copy / programs / "bin"
-
-
-def _nobody() -> tuple[int, int]:
-    account = pwd.getpwnam("nobody")
-    return account.pw_uid, account.pw_gid

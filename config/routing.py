@@ -25,6 +25,11 @@ def urlpatterns() -> list[URLPattern]:
     return [path(route, consumer.as_asgi()) for route, consumer in HOT_LANE.items()]
 
 
+async def no_websockets(scope: dict[str, Any], receive: Receive, send: Send) -> None:
+    await receive()
+    await send({"type": "websocket.close"})
+
+
 def with_shortcuts(router: Any) -> Any:
     """Takes a bearer call straight to its consumer. The routers would add a twelfth to a small call."""
     fixed = {f"/{route}": consumer.as_asgi() for route, consumer in HOT_LANE.items() if "<" not in route}

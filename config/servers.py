@@ -16,7 +16,7 @@ DRAIN_SECONDS = 5
 def listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except (OSError, OverflowError) as error:
+    except (OSError, OverflowError, TypeError) as error:
         cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
         raise Unavailable(
             f"Cannot listen on {host} port {port}: {cause}. Choose another with --host or --port."
@@ -32,8 +32,6 @@ def run_uvicorn(application: Any, listener: socket.socket) -> None:
             stopping = asyncio.get_running_loop().call_later(DRAIN_SECONDS, tasks.cancel)
             await super().shutdown(sockets)
             stopping.cancel()
-            if requests := self.server_state.tasks:  # cancelled by now, but yet to cancel their queries
-                await asyncio.wait(requests, timeout=1)
             await _wind_down()
 
     config = uvicorn.Config(
@@ -64,6 +62,9 @@ def run_daphne(application: Any, listener: socket.socket) -> None:
 
 
 async def _wind_down() -> None:
+    # Both servers have cancelled their requests by now, but those have yet to react, by cancelling their queries.
+    if requests := [task for task in asyncio.all_tasks() if task.cancelling()]:
+        await asyncio.wait(requests, timeout=1)
     await tasks.settle()
     await gateway.close()
 

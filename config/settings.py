@@ -5,7 +5,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import django_stubs_ext
-import dotenv
 import platformdirs
 
 from config import environment as env
@@ -14,7 +13,7 @@ from core.conninfo import parse_url
 from core.errors import Invalid
 
 django_stubs_ext.monkeypatch()  # lets Django's classes take type arguments
-dotenv.load_dotenv(".env")
+env.load_file(".env")
 
 VERSION = version("trunkline")
 DATA_DIR = env.folder("TRUNKLINE_DATA_DIR", platformdirs.user_data_path("trunkline"))
@@ -91,7 +90,7 @@ LOOPBACK_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 ALLOWED_HOSTS = [_public.hostname, *LOOPBACK_HOSTS] if PUBLIC_URL else ["*"]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if PUBLIC_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
-TRUSTED_PROXIES = env.text("TRUNKLINE_TRUSTED_PROXIES", "127.0.0.1")
+TRUSTED_PROXIES = env.text("TRUNKLINE_TRUSTED_PROXIES", "127.0.0.1" if PUBLIC_URL else "")
 ROOT_URLCONF = "config.urls"
 ASGI_APPLICATION = "config.asgi.application"
 
@@ -163,6 +162,7 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+SESSION_ENGINE = "accounts.sessions"
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "/"
 PASSWORD_RESET_TIMEOUT = 24 * 3600  # how long the first admin's sign-in link lasts
@@ -170,6 +170,7 @@ PASSWORD_RESET_TIMEOUT = 24 * 3600  # how long the first admin's sign-in link la
 AXES_FAILURE_LIMIT = 10
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_CLIENT_IP_CALLABLE = "accounts.sessions.address"
 AXES_RESET_ON_SUCCESS = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_COOLOFF_MESSAGE = "Too many failed sign-ins. Try again in 15 minutes."

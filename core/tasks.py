@@ -11,19 +11,20 @@ from core.errors import Unavailable
 OWN_DATABASE_DOWN = "Trunkline cannot reach its own database. Try again shortly."
 
 # The event loop keeps only weak references to its tasks.
-_running: set[asyncio.Task[Any]] = set()
+_running: dict[asyncio.Task[Any], bool] = {}
 
 
-def spawn[T](work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+def spawn[T](work: Coroutine[Any, Any, T], *, cancellable: bool = True) -> asyncio.Task[T]:
+    """Clean-up is not cancellable: a shutdown waits for it instead."""
     task = asyncio.create_task(work)
-    _running.add(task)
-    task.add_done_callback(_running.discard)
+    _running[task] = cancellable
+    task.add_done_callback(_running.pop)
     return task
 
 
 def cancel() -> None:
-    for task in _running:
-        if not task.cancelling():
+    for task, cancellable in _running.items():
+        if cancellable and not task.cancelling():
             task.cancel()
 
 
@@ -32,7 +33,7 @@ async def settle(timeout: float = 3) -> None:
     cancel()
     deadline = asyncio.get_running_loop().time() + timeout
     while _running and (left := deadline - asyncio.get_running_loop().time()) > 0:
-        await asyncio.wait(_running, timeout=left)
+        await asyncio.wait(list(_running), timeout=left)
 
 
 async def in_orm[**P, T](function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

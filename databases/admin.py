@@ -59,6 +59,8 @@ class DatabaseAdmin(ModelAdmin):
     ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Database | None = None) -> list[str]:
+        if obj and obj.on_own_server:
+            return ["name", "host", "port", "sslmode", "sslrootcert", "sslcert", "sslkey"]
         return ["name"] if obj else []
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:

@@ -32,8 +32,8 @@ class _Relation(msgspec.Struct):
 async def tables(runner: Runner) -> list[Table]:
     """Every relation that the connection's role may read, partitions included. Callers must not change them."""
     memo = runner.memo
-    found: list[Table]
-    fresh_until, found = memo.get("tables", (0, []))
+    recent: tuple[float, list[Table]] = memo.get("tables", (0, []))
+    fresh_until, found = recent
     if time.monotonic() < fresh_until:
         return found
     rows = await runner.ask(_RELATIONS)

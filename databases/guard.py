@@ -21,7 +21,8 @@ HARMLESS = frozenset(
     random random_normal array_sample array_shuffle gen_random_uuid uuidv4 uuidv7 uuid_generate_v4
     clock_timestamp timeofday pg_sleep pg_sleep_for pg_sleep_until
     pg_database_size pg_indexes_size pg_relation_size pg_table_size pg_tablespace_size pg_total_relation_size
-    pg_partition_tree pg_partition_ancestors pg_is_in_recovery pg_blocking_pids st_generatepoints
+    pg_partition_tree pg_partition_ancestors pg_is_in_recovery pg_blocking_pids
+    st_generatepoints st_clusterkmeans st_symmetricdifference
     """.split()
 )
 # What a caller who may write may call as well.
@@ -41,7 +42,7 @@ _RUN_STRINGS = frozenset(
     crosstab crosstab2 crosstab3 crosstab4 connectby xpath_table ts_stat
     query_to_xml query_to_xmlschema query_to_xml_and_xmlschema cursor_to_xml cursor_to_xmlschema
     table_to_xml table_to_xml_and_xmlschema schema_to_xml schema_to_xml_and_xmlschema
-    database_to_xml database_to_xml_and_xmlschema st_findextent st_find_extent
+    database_to_xml database_to_xml_and_xmlschema
     """.split()
 )
 _CREDENTIALS = frozenset(
@@ -49,29 +50,43 @@ _CREDENTIALS = frozenset(
     pg_authid pg_shadow pg_subscription pg_hba_file_rules pg_file_settings
     pg_user_mapping pg_user_mappings _pg_user_mappings user_mapping_options
     pg_foreign_server _pg_foreign_servers foreign_server_options
+    pg_foreign_data_wrapper _pg_foreign_data_wrappers foreign_data_wrapper_options
     """.split()
 )
-# These show credentials only to a privileged role or on some servers, and are too useful to refuse everywhere.
-_SAMPLES = frozenset({"pg_statistic", "pg_stats"})
-_SETTINGS = frozenset({"pg_settings", "pg_show_all_settings", "current_setting", "all", "primary_conninfo"})
-_EXPOSING = _SAMPLES | _SETTINGS
-
-_EXPOSURE = b"""
-    SELECT pg_catalog.has_table_privilege('pg_catalog.pg_authid', 'SELECT'),
-           EXISTS (SELECT FROM pg_catalog.pg_settings WHERE name = 'primary_conninfo' AND setting ~ 'password|://.*:.*@')
-"""
+# These show credentials only to some roles on some servers, and are too useful to refuse everywhere.
+# Each has a query that tells whether it would here.
+_EXPOSING = {
+    **dict.fromkeys(
+        ["pg_statistic", "pg_stats"],  # they sample every table
+        b"SELECT pg_catalog.has_table_privilege('pg_catalog.pg_authid', 'SELECT')",
+    ),
+    **dict.fromkeys(
+        "pg_settings pg_show_all_settings current_setting pg_roles pg_user pg_db_role_setting SHOW".split(),
+        b"""
+        SELECT EXISTS (SELECT FROM pg_catalog.pg_settings
+                       WHERE name = 'primary_conninfo' AND setting ~ 'password|:.*:.*@')
+            OR EXISTS (SELECT FROM pg_catalog.pg_db_role_setting, unnest(setconfig) AS setting
+                       WHERE setting ~* '^[^=]*[.][^=]*(secret|password|key|token)')
+        """,
+    ),
+    "pg_stat_statements": b"SELECT EXISTS (SELECT FROM pg_stat_statements WHERE query ~* 'password[^$]*''')",
+}
 # A function is the database's own if it is in SQL or PL/pgSQL, not built in, and not part of an extension.
-# tablefunc's manual has users declare its C functions again under names of their own.
+# tablefunc's manual has users declare its C functions again under names of their own. PostGIS's map algebra runs its
+# expression as SQL, and its value counts paste a table's name into some.
 _FUNCTIONS = b"""
     SELECT proname, bool_or(barred), bool_or(barred AND pronargs > 0 AND pronargs - pronargdefaults <= 1)
     FROM (
         SELECT p.proname, p.pronargs, p.pronargdefaults,
-               p.provolatile = 'v' AND NOT 'internal'::regtype = ANY (p.proargtypes) AND (
-                   p.oid < 16384 OR l.lanname NOT IN ('sql', 'plpgsql') OR EXISTS (
-                       SELECT FROM pg_catalog.pg_depend d
-                       WHERE d.classid = p.tableoid AND d.objid = p.oid AND d.deptype = 'e')
-               ) OR p.probin LIKE '%/tablefunc' AND p.prosrc ~ '^(crosstab|connectby)' AS barred
-        FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = p.prolang
+               p.provolatile = 'v' AND NOT 'internal'::regtype = ANY (p.proargtypes)
+                   AND (p.oid < 16384 OR l.lanname NOT IN ('sql', 'plpgsql') OR of_extension)
+               OR of_extension AND l.lanname = 'plpgsql' AND p.prosrc ~* '[[:<:]]execute[[:>:]]'
+               OR of_extension AND p.proname ~ '^_?st_(mapalgebra|valuecount|valuepercent|find_?extent)'
+               OR p.probin LIKE '%/tablefunc' AND p.prosrc ~ '^(crosstab|connectby)' AS barred
+        FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = p.prolang,
+             LATERAL (SELECT EXISTS (
+                 SELECT FROM pg_catalog.pg_depend d WHERE d.classid = p.tableoid AND d.objid = p.oid AND d.deptype = 'e'
+             )) e (of_extension)
         WHERE p.proname = ANY (ARRAY(SELECT pg_catalog.json_array_elements_text($1)::name))
     ) AS overloads
     GROUP BY proname
@@ -109,11 +124,11 @@ class Guard:
                 raise Refused(f"{name} can hold credentials.")
         if calls or fields:
             await self._check_functions(calls - self._allowed, fields - self._allowed, ask)
-        if exposing := {*relations, *calls, *(fields - {"all"}), statement.shown_setting} & _EXPOSING:
-            ((reads_passwords, password_in_settings),) = await ask(_EXPOSURE)
-            for name in exposing:
-                if (reads_passwords if name in _SAMPLES else password_in_settings) == "t":
-                    raise Refused(f"{name} would show credentials to this connection's role. Use a lesser role.")
+        shown = statement.shown_setting
+        showing = ["SHOW"] if shown in ("all", "primary_conninfo") or "." in shown else []
+        for name in _EXPOSING.keys() & {*relations, *calls, *fields, *showing}:
+            if await _exposes(name, ask):
+                raise Refused(f"{name} could show credentials on this server, to this connection's role.")
 
     async def _check_functions(self, calls: frozenset[str], fields: frozenset[str], ask: Ask) -> None:
         if named := (calls | fields) & _RUN_STRINGS:
@@ -128,7 +143,7 @@ class Guard:
         for name, barred, barred_with_one_argument in found:
             if name in calls and barred == "t":
                 raise Refused(
-                    f"{name}() is a volatile function, so it could change or reveal more than the data. "
+                    f"{name}() is volatile or runs SQL of its own, so it could change or reveal more than the data. "
                     "If it is harmless, staff can allow it on this connection."
                 )
             if name in fields and barred_with_one_argument == "t":
@@ -138,3 +153,18 @@ class Guard:
         # A function that does not exist yet is asked about again: its extension may be installed meanwhile.
         self._safe_calls |= calls & {name for name, _, _ in found}
         self._safe_fields |= fields
+
+
+async def _exposes(name: str, ask: Ask) -> bool:
+    probe = _EXPOSING[name]
+    if name == "pg_stat_statements":
+        if not (schema := await extension_schema(ask, name)):
+            return False
+        probe = probe.replace(b"FROM ", f"FROM {schema}.".encode())
+    return await ask(probe) != [("f",)]
+
+
+async def extension_schema(ask: Ask, extension: str) -> str:
+    """Quoted for SQL, since it need not be on the search path. Empty if the extension is not installed."""
+    sql = b"SELECT extnamespace::regnamespace FROM pg_catalog.pg_extension WHERE extname = $1"
+    return "".join(str(schema) for (schema,) in await ask(sql, extension.encode()))

@@ -70,7 +70,8 @@ def _title(node: Node) -> str:
 def _heading(node: Node) -> str:
     heading = "{}  (cost={Startup Cost:.2f}..{Total Cost:.2f} rows={Plan Rows} width={Plan Width})"
     if node.get("Actual Loops"):
-        heading += " (actual time={Actual Startup Time:.3f}..{Actual Total Time:.3f} rows={Actual Rows:.15g} loops={Actual Loops})"
+        heading += " (actual time={Actual Startup Time:.3f}..{Actual Total Time:.3f}"
+        heading += " rows={Actual Rows:.15g} loops={Actual Loops})"
     elif "Actual Loops" in node:
         heading += " (never executed)"
     return heading.format(_title(node), **node)
@@ -111,7 +112,7 @@ def _problems(node: Node) -> Iterator[str]:
             f"An index that serves {node['Filter'][:200]} may help; suggest_indexes can test one."
         )
     if (discarded := node.get("Rows Removed by Join Filter", 0) * loops) >= 10 * _MANY_ROWS and discarded > 9 * kept:
-        yield f"it compares and discards {discarded:,.0f} pairs of rows. Join on an equality, or index the join's columns."
+        yield f"it compares and discards {discarded:,.0f} pairs of rows. Join on an equality, or add an index."
     # Fewer rows than planned can just mean that a LIMIT stopped early, so only underestimates are reported.
     if "Relation Name" in node and loops and kept / loops >= max(1_000, 10 * estimate):
         yield (
@@ -119,7 +120,7 @@ def _problems(node: Node) -> Iterator[str]:
             "Run ANALYZE on the table, or CREATE STATISTICS on columns that go together."
         )
     if node.get("Sort Space Type") == "Disk":
-        yield f"it spilled {node['Sort Space Used']:,} kB to disk. Raise work_mem, or read the rows in order from an index."
+        yield f"it spilled {node['Sort Space Used']:,} kB to disk. Raise work_mem, or index the sort key."
     if (batches := max(node.get("Hash Batches", 1), node.get("HashAgg Batches", 1))) > 1:
         yield f"its hash table did not fit in memory, and took {batches} batches. Raise work_mem."
     if node.get("Heap Fetches", 0) >= max(_MANY_ROWS, kept / 2):

@@ -45,7 +45,7 @@ class Pool:
     def release(self, user_id: int, connection: Connection) -> None:
         if connection.busy and not connection.closed:
             # Its place stays taken until the server has stopped working for it.
-            spawn(connection.abandon()).add_done_callback(lambda _: self._vacate(user_id))
+            spawn(connection.abandon(), cancellable=False).add_done_callback(lambda _: self._vacate(user_id))
             return
         if not connection.closed and connection.in_transaction:  # its caller left between two round trips
             connection.close()

@@ -1,5 +1,7 @@
 """The databases that a caller has, and which of them is current."""
 
+from typing import Any
+
 import msgspec
 
 from accounts import cache
@@ -49,7 +51,7 @@ async def select(caller: Caller, name: str) -> Selected:
 
 
 def _store(caller: Caller, name: str) -> bool:
-    owner = {"user_id": caller.id, "token_id": caller.token_id}
+    owner: dict[str, Any] = {"user_id": caller.id, "token_id": caller.token_id}
     if Selection.objects.filter(**owner, database=name).exists():
         return False
     Selection.objects.update_or_create(**owner, defaults={"database": name})

@@ -75,7 +75,7 @@ def granted(caller: Caller) -> dict[str, Target]:
 
 @Cached
 def selected(caller: Caller) -> str:
-    selection = Selection.objects.filter(user_id=caller.id, token_id=caller.token_id).first()
+    selection = Selection.objects.filter(user=caller.id, token=caller.token_id).first()
     return selection.database if selection else ""
 
 

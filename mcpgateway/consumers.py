@@ -133,4 +133,4 @@ class ToolConsumer(Consumer):
     async def handle(self, caller: Caller, body: bytes) -> None:
         request = parse(body, ToolRequest)
         outcome = await call_tool(Call(caller, "rest"), request.name, request.input or {})
-        await self.reply(ToolReply(outcome.output, outcome.failure and str(outcome.failure)))
+        await self.reply(ToolReply(outcome.output, str(outcome.failure) if outcome.failure else None))

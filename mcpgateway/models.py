@@ -41,7 +41,7 @@ class Resource(models.Model):
         models.CASCADE,
         null=True,
         blank=True,
-        help_text="Only its users see the resource. If blank everyone does, and a query runs on their current database.",
+        help_text="Only its users see the resource. If blank all do, and a query uses their current database.",
     )
 
     class Meta:

@@ -30,7 +30,7 @@ _ALL: list[Tool[Any]] = [
     dba.TOP_QUERIES,
 ]
 TOOLS = {tool.name: tool for tool in _ALL}
-_LONGEST_AUDITED = 3_100_000  # room for the longest statement that can run, however it is escaped
+_LONGEST_ARGUMENTS = 1_000_000
 
 
 class Outcome(msgspec.Struct):
@@ -59,12 +59,13 @@ async def call_tool(call: Call, name: str, arguments: dict[str, Any]) -> Outcome
     at, started = datetime.now(UTC), time.perf_counter()
     output = failure = None
     verdict, sqlstate, duration_ms = "cancelled", "", 0.0
+    # A sign-in sent here by mistake must not leave its password behind.
+    written = msgspec.json.encode(
+        arguments | {"password": "[hidden]"} if "password" in arguments else arguments
+    ).decode()
 
     def entry(outcome: str) -> audit.Entry:
-        # A sign-in sent here by mistake must not leave its password behind.
-        kept = arguments | {"password": "[hidden]"} if "password" in arguments else arguments
-        written = msgspec.json.encode(kept)[:_LONGEST_AUDITED].decode(errors="ignore")
-        what = (storable(name[:100]), storable(call.database), written)
+        what = (storable(name[:100]), storable(call.database), written[:_LONGEST_ARGUMENTS])
         return audit.Entry(at, call.caller.name, call.door, *what, outcome, sqlstate, call.rows, duration_ms)
 
     async def before_write() -> None:
@@ -78,6 +79,8 @@ async def call_tool(call: Call, name: str, arguments: dict[str, Any]) -> Outcome
         if tool is None or not _reached_by(tool, call.door):
             raise NotFound(f"Unknown tool: {name[:100]}")
         call.caller.require(tool.permission)
+        if len(written) > _LONGEST_ARGUMENTS:  # what the audit row cannot hold whole does not run
+            raise Invalid(f"The arguments are longer than the limit of {_LONGEST_ARGUMENTS:,} characters.")
         output = await tool.run(call, _validated(tool, arguments))
         verdict = "ok"
     except TrunklineError as error:

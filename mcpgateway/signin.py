@@ -8,7 +8,7 @@ from axes.utils import reset
 from django.contrib.auth import authenticate
 from django.http import HttpRequest
 
-from accounts import audit, ratelimits, tokens
+from accounts import audit, ratelimits, sessions, tokens
 from accounts.models import Token, User
 from core.errors import RateLimited
 from core.tasks import in_orm
@@ -35,7 +35,7 @@ async def sign_in(params: Json, http: HttpRequest) -> Json:
     """pgEdge's web client tells failures apart by the words in `data`."""
     credentials = params_of(params, _Params).arguments
     try:
-        ratelimits.spend("sign-in", http.META.get("REMOTE_ADDR", ""))
+        ratelimits.spend("sign-in", sessions.address(http) or "")
     except RateLimited as error:
         raise _failure(str(error)) from None
     audit.require_room()
@@ -59,7 +59,7 @@ def _issue(http: HttpRequest, username: str, password: str) -> Json | None:
     user = authenticate(http, username=username, password=password)
     if not isinstance(user, User):
         return None
-    reset(ip=http.META.get("REMOTE_ADDR"), username=username)  # as a sign-in through the browser does
+    reset(ip=sessions.address(http), username=username)  # as a sign-in through the browser does
     token = Token(user=user, label="MCP sign-in", expires_at=tokens.expiry(days=1).replace(microsecond=0))
     secret = tokens.issue(token)
     return {"success": True, "session_token": secret, "expires_at": token.expires_at, "message": "Signed in."}

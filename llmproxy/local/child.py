@@ -60,6 +60,7 @@ def generate(build: Build, replies: BinaryIO) -> None:
             "default",
             stream=True,
             max_tokens=job.max_tokens,
+            stop_seqs=[job.stop] if job.stop else None,
             temperature=0,
         )
         try:

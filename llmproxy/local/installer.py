@@ -46,8 +46,10 @@ class Installer:
         try:
             shortfall = self._build.shortfall()
             self._problem = f"needs {shortfall}" if shortfall else self._prepare()
-            print(self.status() or f"The built-in model {self._build.id} is ready.", file=sys.stderr)
+        except OSError as error:
+            self._problem = f"could not be installed ({error})"
         finally:
+            print(self.status() or f"The built-in model {self._build.id} is ready.", file=sys.stderr)
             self._running.release()
 
     def _prepare(self) -> str:

@@ -12,6 +12,7 @@ class Job(msgspec.Struct):
     id: int
     prompt: str
     max_tokens: int
+    stop: str
 
 
 class Output(msgspec.Struct, omit_defaults=True):

@@ -6,15 +6,23 @@ Their own templates leave earlier tool calls out of the prompt, or know no tools
 import json
 import re
 import secrets
+from typing import NamedTuple
 
 from llmproxy.types import Delta, Part, Request, Text, ToolCall, ToolResult
 
 _OPEN, _CLOSE = "<tool_call>", "</tool_call>"
 
 
+class _Fenced(NamedTuple):
+    tool: str
+    argument: str
+    language: str
+
+
 def render(request: Request, reply_opening: str) -> str:
     system = _inert(request.system)
-    if request.tools:
+    fenced = _fenced(request)
+    if request.tools and not fenced:
         tools = "\n".join(
             json.dumps({"name": tool.name, "description": tool.description, "parameters": tool.input_schema})
             for tool in request.tools
@@ -27,23 +35,44 @@ def render(request: Request, reply_opening: str) -> str:
     turns = [f"<|im_start|>system\n{system}<|im_end|>\n"]
     for message in request.messages:
         opening = reply_opening if message.role == "assistant" else ""
-        content = "\n".join(filter(None, map(_written, message.parts)))
+        content = "\n".join(filter(None, (_written(part, fenced) for part in message.parts)))
         turns.append(f"<|im_start|>{message.role}\n{opening}{content}<|im_end|>\n")
-    return f"{''.join(turns)}<|im_start|>assistant\n{reply_opening}{forced_opening(request)}"
+    return f"{''.join(turns)}<|im_start|>assistant\n{reply_opening}{_forced_opening(request)}"
 
 
-def forced_opening(request: Request) -> str:
+def reader_for(request: Request) -> "ReplyReader | BlockReader":
+    if request.tool_choice == "required" and (fenced := _fenced(request)):
+        return BlockReader(fenced)
+    reader = ReplyReader()
+    reader.feed(_forced_opening(request))
+    return reader
+
+
+def _fenced(request: Request) -> _Fenced | None:
+    """A lone tool that takes only code is called with a code block: these models write far better code there."""
+    if len(request.tools) == 1:
+        match list(request.tools[0].input_schema.get("properties", {}).items()):
+            case [(argument, {"contentMediaType": str(media_type)})]:
+                return _Fenced(request.tools[0].name, argument, media_type.rpartition("/")[2])
+    return None
+
+
+def _forced_opening(request: Request) -> str:
     """The start of the reply, written for the model so that it can only go on with a call."""
     if request.tool_choice != "required" or not request.tools:
         return ""
+    if fenced := _fenced(request):
+        return f"```{fenced.language}\n"
     only = f' "{request.tools[0].name}", "arguments":' if len(request.tools) == 1 else ""
     return f'{_OPEN}\n{{"name":{only}'
 
 
-def _written(part: Part) -> str:
+def _written(part: Part, fenced: _Fenced | None) -> str:
     match part:
         case Text():
             return _inert(part.text)
+        case ToolCall() if fenced and part.name == fenced.tool:
+            return f"```{fenced.language}\n{_inert(str((part.parsed() or {}).get(fenced.argument)))}\n```"
         case ToolCall():
             call = f'{{"name": {json.dumps(part.name)}, "arguments": {part.arguments or "{}"}}}'
             return f"{_OPEN}\n{_inert(call)}\n{_CLOSE}"
@@ -59,8 +88,28 @@ def _inert(text: str) -> str:
     return text
 
 
+class BlockReader:
+    """Reads a code block, already opened, as one call."""
+
+    stop = "```"
+    calls = 1
+
+    def __init__(self, fenced: _Fenced) -> None:
+        self._fenced, self._code = fenced, ""
+
+    def feed(self, text: str) -> list[Delta]:
+        self._code += text
+        return []
+
+    def end(self) -> list[Delta]:
+        arguments = json.dumps({self._fenced.argument: self._code.partition(self.stop)[0].strip("` \n")})
+        return [Delta(1, _new_call(self._fenced.tool, arguments))]
+
+
 class ReplyReader:
     """Splits generated text into text, passed on as it comes, and tool calls, passed on whole."""
+
+    stop = ""
 
     def __init__(self) -> None:
         self.calls = 0
@@ -96,4 +145,8 @@ class ReplyReader:
         except (ValueError, KeyError, TypeError, RecursionError):
             found = re.match(r'\s*\{"name": *"(\w+)", *"arguments":(.*)', written, re.DOTALL)
             name, arguments = (found[1], found[2].strip()) if found else ("unreadable", written.strip())
-        return Delta(self.calls, ToolCall(f"call_{secrets.token_hex(12)}", name, arguments))
+        return Delta(self.calls, _new_call(name, arguments))
+
+
+def _new_call(name: str, arguments: str) -> ToolCall:
+    return ToolCall(f"call_{secrets.token_hex(12)}", name, arguments)

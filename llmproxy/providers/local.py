@@ -16,6 +16,7 @@ from llmproxy.providers.base import Provider
 from llmproxy.types import Event, Finish, Request, StopReason, Usage
 
 _CHARACTERS_PER_TOKEN = 3
+_SILENCE_SECONDS = 1_200  # reading a full context takes minutes on a slow CPU
 
 
 class Local(Provider):
@@ -52,9 +53,8 @@ class Local(Provider):
         prompt = prompts.render(request, self._build.reply_opening)
         if len(prompt) // _CHARACTERS_PER_TOKEN + request.max_tokens > builds.CONTEXT:
             raise self._failure("this conversation is longer than the built-in model can read. Start a new chat.")
-        reader = prompts.ReplyReader()
-        reader.feed(prompts.forced_opening(request))
-        async with self._one_at_a_time, aclosing(self._generate(prompt, request.max_tokens)) as outputs:
+        reader = prompts.reader_for(request)
+        async with self._one_at_a_time, aclosing(self._generate(prompt, request.max_tokens, reader.stop)) as outputs:
             async for output in outputs:
                 events: list[Event] = [*reader.feed(output.text)]
                 if output.finish:
@@ -64,13 +64,13 @@ class Local(Provider):
                     events.append(Finish("max_tokens" if output.finish == "length" else ended, usage))
                 yield events
 
-    async def _generate(self, prompt: str, max_tokens: int) -> AsyncGenerator[Output]:
+    async def _generate(self, prompt: str, max_tokens: int, stop: str) -> AsyncGenerator[Output]:
         child = await self._running_child()
         assert child.stdin and child.stdout
-        job = Job(next(self._job_ids), prompt, max_tokens)
+        job = Job(next(self._job_ids), prompt, max_tokens, stop)
         child.stdin.write(msgspec.json.encode(job) + b"\n")
         try:
-            while line := await child.stdout.readline():
+            while line := await asyncio.wait_for(child.stdout.readline(), _SILENCE_SECONDS):
                 output = msgspec.json.decode(line, type=Output)
                 if output.error and output.job in (0, job.id):
                     raise self._failure(output.error)
@@ -79,6 +79,9 @@ class Local(Provider):
                     if output.finish:
                         return
             raise self._failure("its process ended, perhaps for lack of memory.")
+        except TimeoutError:
+            await self.close()
+            raise self._failure(f"it wrote nothing for {_SILENCE_SECONDS} s, and was stopped.") from None
         finally:
             if not child.stdin.is_closing():
                 child.stdin.write(b"null\n")

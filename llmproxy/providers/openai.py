@@ -116,14 +116,14 @@ class OpenAI(Provider):
             raise self._cut_short()
         # Some servers finish with `stop` after tool calls.
         reasons: dict[str, StopReason] = {"length": "max_tokens", "content_filter": "content_filter"}
-        yield [Finish(reasons.get(finish_reason, "tool_use" if calls.count else "end_turn"), usage)]
+        yield [Finish(reasons.get(finish_reason, "tool_use" if calls.ids else "end_turn"), usage)]
 
 
 class _Calls:
-    """Tells parallel calls apart, on servers that give them all index 0, or no id, too."""
+    """Tells parallel calls apart, on servers that give them all index 0, no id or the same id too."""
 
     def __init__(self) -> None:
-        self.count = 0
+        self.ids: list[str] = []
         self._open: dict[int | None, tuple[int, str | None]] = {}
 
     def delta(self, call: _Call) -> Delta:
@@ -134,10 +134,10 @@ class _Calls:
             another = call.id != known_id if call.id else bool(function.name) and not known_id
             if not another:
                 return Delta(number, ToolCall("", "", arguments))
-        number = _FIRST_CALL + self.count
-        self.count += 1
+        number = _FIRST_CALL + len(self.ids)
+        self.ids.append(call.id if call.id and call.id not in self.ids else f"call_{secrets.token_hex(12)}")
         self._open[call.index] = (number, call.id)
-        return Delta(number, ToolCall(call.id or f"call_{secrets.token_hex(12)}", function.name or "", arguments))
+        return Delta(number, ToolCall(self.ids[-1], function.name or "", arguments))
 
 
 def _deltas(delta: _Delta, calls: _Calls) -> Iterator[Delta]:

@@ -83,7 +83,7 @@ class Migration(migrations.Migration):
                     "database",
                     models.ForeignKey(
                         blank=True,
-                        help_text="Only its users see the resource. If blank everyone does, and a query runs on their current database.",
+                        help_text="Only its users see the resource. If blank all do, and a query uses their current database.",
                         null=True,
                         on_delete=django.db.models.deletion.CASCADE,
                         to="databases.database",

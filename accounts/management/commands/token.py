@@ -22,4 +22,6 @@ class Command(BaseCommand):
             raise Invalid(f"The user {name!r} is disabled, so a token would not work.")
         if not 1 <= days <= 3650:
             raise Invalid("--days must be from 1 to 3650.")
+        if len(label) > 100:
+            raise Invalid("--label may be 100 characters long.")
         return tokens.issue(Token(user=user, label=label, expires_at=tokens.expiry(days)))
