@@ -1,5 +1,5 @@
 -- wrk script: a fresh key in every request, and every reply checked.
--- Arguments: a body with KEY and LAST in it; the text that a right reply holds; the rows asked for; a seed.
+-- Arguments: a body with KEY, LAST and WORD in it; the text that a right reply holds; the rows asked for; a seed.
 local threads = {}
 
 function setup(thread)
@@ -16,8 +16,12 @@ local function fill(text, key)
   return (text:gsub("KEY", key):gsub("LAST", key + rows - 1))
 end
 
+local function word()
+  return (tostring(math.random(1e9)):gsub("%d", function(digit) return string.char(97 + digit) end))
+end
+
 function request()
-  return wrk.format("POST", nil, nil, fill(body, math.random(1000000 - rows)))
+  return wrk.format("POST", nil, nil, (fill(body, math.random(1000000 - rows)):gsub("WORD", word)))
 end
 
 function response(status, headers, reply)

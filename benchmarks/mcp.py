@@ -6,13 +6,15 @@ import random
 import statistics
 import subprocess
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+import httpx
 import psutil
 
-from benchmarks import peers
+from benchmarks import peers, sizes
 from tests.support.postgres import Postgres
 from tests.support.processes import Deployment
 
@@ -20,8 +22,12 @@ SELECT = "SELECT aid, bid, abalance, filler FROM pgbench_accounts"
 WORKLOADS = {
     "1 row by key": (f"{SELECT} WHERE aid = KEY", 1),
     "1,000 rows": (f"{SELECT} WHERE aid BETWEEN KEY AND LAST", 1000),
+    # Trunkline remembers the parse of a statement whose digits alone change. Here no two statements are alike.
+    "1 row, never the same SQL": (f"{SELECT} WHERE aid = KEY -- WORD", 1),
 }
 CLIENTS = 16
+PARTS = ["sizes", "throughput"]
+_client = httpx.Client(timeout=120)
 
 
 class Contender(NamedTuple):
@@ -42,6 +48,12 @@ class Contender(NamedTuple):
         params = json.dumps({"name": tool, "arguments": arguments})
         return f'{{"jsonrpc":"2.0","id":KEY,"method":"tools/call","params":{params}}}'
 
+    def post(self, body):
+        """The reply's text, and the seconds that it took."""
+        started = time.perf_counter()
+        response = _client.post(self.url, content=body.replace("KEY", "1"), headers=self.headers)
+        return response.raise_for_status().text, time.perf_counter() - started
+
     def query(self, sql, rows=0):
         if self.token:
             return self.call("query_database", {"query": sql} | ({"limit": rows} if rows > 100 else {}))
@@ -55,7 +67,19 @@ def load(contender, sql, rows, seconds):
     arguments = [contender.query(sql, rows), contender.last_row, str(rows), str(random.getrandbits(30))]
     server = psutil.Process(contender.pid)
     cpu = sum(server.cpu_times()[:2])
-    command = ["wrk", "-t1", f"-c{CLIENTS}", f"-d{seconds}s", "-s", script, *headers, contender.url, "--", *arguments]
+    command = [
+        "wrk",
+        "-t1",
+        "--timeout=10s",
+        f"-c{CLIENTS}",
+        f"-d{seconds}s",
+        "-s",
+        script,
+        *headers,
+        contender.url,
+        "--",
+        *arguments,
+    ]
     rate, failed = subprocess.check_output(command, text=True).rpartition("RESULT")[2].split()
     if int(failed):
         raise SystemExit(f"{contender.name} got {failed} replies wrong.")
@@ -106,6 +130,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=5)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
     peers.install()
     with ExitStack() as stack:
@@ -114,7 +139,11 @@ def main():
             [postgres.programs / "pgbench", "-i", "-s", "10", postgres.url()], check=True, capture_output=True
         )
         postgres.sql("CHECKPOINT")
-        throughput(start(stack, postgres, "postgres"), options.rounds, options.seconds)
+        contenders = start(stack, postgres, "postgres")
+        if "sizes" in options.parts:
+            sizes.report(postgres, contenders)
+        if "throughput" in options.parts:
+            throughput(contenders, options.rounds, options.seconds)
 
 
 if __name__ == "__main__":

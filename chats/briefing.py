@@ -33,6 +33,8 @@ async def brief(caller: Caller, database: str, model: Model) -> tuple[str, list[
     runner = await runner_for(caller, database)
     # Row estimates drift, and would change the prompt for nothing.
     tables = [replace(table, row_estimate=None) for table in await catalog.tables(runner) if not table.partition_of]
+    if model.lean_tools:  # every token costs a small model time, and NOT NULL changes no query
+        tables = [replace(table, columns=[replace(c, nullable=True) for c in table.columns]) for table in tables]
     overview = schema.overview(database, tables, budget=min(model.context, 60_000))  # a third of the context, at most
     ((today, zone),) = await runner.ask(_TODAY)
     about = f"Database: {database}. {runner.target.description}".strip()

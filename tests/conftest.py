@@ -57,6 +57,7 @@ def server(deployment):
 def daphne(deployment):
     with deployment.serve("--server", "daphne") as server:
         yield server
+    assert "Traceback" not in server.log
 
 
 @pytest.fixture(params=["server", "daphne"])
@@ -78,7 +79,9 @@ def postgres():
 def extended_postgres():
     """The system's PostgreSQL, which has the extensions that the embedded one lacks."""
     folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
-    with Postgres(Path(program("initdb", *folders)).resolve().parent, fsync="off") as postgres:
+    with Postgres(
+        Path(program("initdb", *folders)).resolve().parent, fsync="off", shared_preload_libraries="pg_stat_statements"
+    ) as postgres:
         yield postgres
 
 
@@ -121,6 +124,20 @@ def connect(new_user):
 def root(connect, postgres):
     """A user whose connection to the shop is a superuser's, so that nothing but Trunkline stands in the way."""
     return connect(postgres.url("shop"))
+
+
+@pytest.fixture(scope="session", params=["direct", "pgbouncer", "restarted"])
+def any_root(request, connect, postgres):
+    """The same, by each route that a query can take."""
+    if request.param == "pgbouncer":
+        with postgres.bouncer() as port:
+            yield connect(postgres.url("shop", port=port))
+        return
+    api = connect(postgres.url("shop"))
+    if request.param == "restarted":
+        api.rows("SELECT 1")
+        postgres.control("restart")
+    yield api
 
 
 @pytest.fixture(scope="session")

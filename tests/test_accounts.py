@@ -1,11 +1,13 @@
 """Authentication, limits and revocation, on both lanes."""
 
 import re
+import time
 import uuid
 from datetime import timedelta
 
 import httpx
 import pytest
+from axes.models import AccessAttempt
 from django.utils import timezone
 
 from accounts import tokens
@@ -15,6 +17,7 @@ from tests.support.api import Api, rpc, unique
 from tests.support.processes import eventually
 
 PASSWORD = "a long test passphrase"
+PROMISED_SECONDS = 1
 both_lanes = pytest.mark.parametrize("path", ["/mcp/v1", "/api/v1/chats"])
 
 
@@ -58,13 +61,16 @@ def test_a_change_made_elsewhere_reaches_the_server(new_user, path, change):
             own.execute("UPDATE accounts_user SET is_active = false WHERE id = %s", [api.user.pk])
     else:
         api.user.delete()
-    eventually(lambda: status(api, path) == 401, 5)
+    assert status(api, path) < 500
+    time.sleep(PROMISED_SECONDS)
+    assert status(api, path) == 401
 
 
 def test_a_withdrawn_grant_reaches_the_server(connect, postgres):
     api = connect(postgres.url())
     api.user.user_permissions.clear()
-    eventually(lambda: "no database" in api.error(""), 5)
+    time.sleep(PROMISED_SECONDS)
+    assert "no database" in api.error("")
 
 
 def test_the_cache_is_not_trusted_while_the_version_cannot_be_read(new_user):
@@ -74,7 +80,8 @@ def test_the_cache_is_not_trusted_while_the_version_cannot_be_read(new_user):
         blocker.execute("LOCK accounts_accessversion")
         own.execute("SET session_replication_role = replica")  # no trigger, so only distrust can reveal this
         own.execute("UPDATE accounts_token SET revoked_at = now() WHERE user_id = %s", [api.user.pk])
-        eventually(lambda: status(api, "/mcp/v1") == 401, 5)
+        time.sleep(PROMISED_SECONDS)
+        assert status(api, "/mcp/v1") == 401
 
 
 @both_lanes
@@ -87,6 +94,25 @@ def test_a_session_works_with_its_csrf_token_only(server, new_user, path):
         assert status(browser, path, headers=csrf) < 300
         browser.cookies["sessionid"] = browser.cookies.pop("sessionid")[::-1]
         assert status(browser, path, headers=csrf) == 401
+
+
+@both_lanes
+def test_a_cookie_with_a_nul_is_just_a_bad_cookie(server, path):
+    assert httpx.post(server.url + path, headers={"Cookie": r'sessionid="aaaaaaaa\000b"'}).status_code == 401
+
+
+def test_behind_a_proxy(deployment, new_user):
+    name = new_user(admin=True, password=PASSWORD).user.username
+    with (
+        deployment.serve(TRUNKLINE_PUBLIC_URL="http://ask.example") as server,
+        httpx.Client(base_url=server.url) as browser,
+    ):
+        assert browser.get("/health", headers={"Host": "other.example"}).status_code == 400
+        for address in ("192.0.2.1", "unknown"):
+            browser.headers.update({"X-Forwarded-For": address, "Origin": "http://ask.example"})
+            assert sign_in(browser, name, "guess").status_code == 200
+        assert {attempt.ip_address for attempt in AccessAttempt.objects.filter(username=name)} == {"192.0.2.1", None}
+        assert status(new_user().at(server), "/mcp", headers={"Origin": "http://ask.example"}) == 200
 
 
 def test_guessing_passwords_is_throttled(server, new_user):

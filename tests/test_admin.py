@@ -101,6 +101,21 @@ def test_a_stored_password_is_not_sent_to_a_new_host(staff, form, clerk):
     assert "Enter the password again" in page.text
 
 
+@pytest.mark.parametrize(
+    ("model", "fields", "cause"),
+    [
+        ("prompt", {"name": "p", "description": "d", "text": "{{a}}", "arguments": "b: c"}, "no placeholder for: b"),
+        ("resource", {"kind": "sql", "content": "DELETE FROM t"}, "DELETE is not a read"),
+        ("resource", {"kind": "sql", "content": "SELEC 1"}, "syntax error"),
+        ("resource", {"uri": "pg://system_info"}, "built in"),
+        ("resource", {"uri": "team://fine", "name": "n", "kind": "sql", "content": "SELECT 1", "mime_type": "a/b"}, ""),
+    ],
+)
+def test_prompts_and_resources_are_checked(staff, model, fields, cause):
+    response = staff.post(f"/admin/mcpgateway/{model}/add/", fields)
+    assert (response.status_code, cause in response.text) == (200 if cause else 302, True)
+
+
 def test_the_audit_trail_cannot_be_edited(staff, root):
     url = f"/admin/accounts/auditevent/{eventually(AuditEvent.objects.first).pk}"
     assert [staff.post(f"{url}/{action}/", {"post": "yes"}).status_code for action in ("change", "delete")] == [

@@ -2,12 +2,15 @@
 
 import json
 import threading
+import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.contrib.auth.models import Permission
 from django.utils import timezone
 
+from chats.models import Conversation
 from databases import registration
 from tests.support.api import Answer, events
 from tests.support.processes import eventually
@@ -101,11 +104,14 @@ def test_the_step_cap(root, vendors):
 
 
 def test_the_model_sees_a_slice_of_a_large_result_and_the_user_all_of_it(root, vendors):
-    vendors.script(sql("SELECT repeat('x', 1000) FROM product"), "Long.")
-    assert len(root.ask("Show").steps[0]["result"]["rows"]) == 100
-    seen = vendors.requests[1]["messages"][-1]["content"][0]["content"]
-    assert len(seen) < 41_000
-    assert "you have not seen the rest" in seen
+    vendors.script(sql("SELECT repeat('x', 1000) FROM product"), sql("SELECT repeat('x', 100000)"), "Long.")
+    chat = root.new_chat()
+    assert str(root.ask("Show", chat)).count("x") < 210_000  # each is streamed once
+    assert [len(step["result"]["rows"]) for step in root.messages(chat)["data"][1]["thinkingSteps"]] == [100, 1]
+    for request in vendors.requests[1:]:
+        seen = request["messages"][-1]["content"][0]["content"]
+        assert 38_000 < len(seen) < 41_000
+        assert "you have not seen the rest" in seen
 
 
 @both_providers
@@ -130,6 +136,7 @@ def call_delta(index, call_id, arguments, name="query_database"):
     "deltas",
     [
         [call_delta(0, "a", '{"query": "SELECT 1"}'), call_delta(0, "b", '{"query": "SELECT 2"}')],
+        [call_delta(0, "a", '{"query": "SELECT 1"}'), call_delta(1, "a", '{"query": "SELECT 2"}')],
         [call_delta(0, None, '{"query": "SELECT 1"}'), call_delta(0, None, '{"query": "SELECT 2"}')],
         [
             *(call_delta(0, "a", '{"query": '), call_delta(1, "b", '{"query": ')),
@@ -222,6 +229,34 @@ def test_a_chat_keeps_its_database(connect, postgres, own_shop, vendors):
     registration.delete(second)
     eventually(lambda: "denied" in api.error("", database=name))
     assert api.post(f"/api/v1/chats/{chat}/stream", json={"query": "Still?"}).status_code == 403
+
+
+def test_a_running_turn_loses_a_grant_that_is_withdrawn(connect, postgres, vendors):
+    api, withdrawn = connect(postgres.url()), threading.Event()
+    vendors.script(Say([withdrawn], calls=[("query_database", {"query": "SELECT 1"})]), "Sorry.")
+    with ThreadPoolExecutor() as executor:
+        answer = executor.submit(api.ask, "Go")
+        eventually(lambda: vendors.requests)
+        api.user.user_permissions.clear()
+        time.sleep(1)  # the time within which a change is promised to hold
+        withdrawn.set()
+    assert "no database" in answer.result().steps[0]["result"]["error"]
+
+
+def test_a_chat_deleted_under_a_turn_ends_it_with_an_error(root, vendors):
+    chat, deleted = root.new_chat(), threading.Event()
+    vendors.script(Say([deleted, "Too late."]))
+    with ThreadPoolExecutor() as executor:
+        answer = executor.submit(root.ask, "Go", chat)
+        eventually(lambda: vendors.requests)
+        Conversation.objects.filter(pk=chat).delete()
+        deleted.set()
+    assert "was deleted" in answer.result().last("error")["message"]
+
+
+def test_a_withheld_answer_is_an_error(root, vendors):
+    vendors.script(Say(raw=[chunk({}, "content_filter"), "[DONE]"]))
+    assert "withheld" in root.ask("Go", model="scripted-gpt").last("error")["message"]
 
 
 def test_a_user_without_a_database_can_chat(new_user, vendors):

@@ -9,7 +9,7 @@ from core.errors import TrunklineError
 from databases.models import Database
 from tests.support.api import unique
 from tests.support.postgres import PASSWORD
-from tests.support.processes import free_port
+from tests.support.processes import Deployment, free_port
 from tests.support.vendors import Say, sql
 
 
@@ -32,6 +32,7 @@ def refusal(*arguments):
         ("TRUNKLINE_DEFAULT_PROVIDER", "nobody"),
         ("TRUNKLINE_DATABASE_URL", "mysql://root:hunter2@localhost/x"),
         ("TRUNKLINE_DATA_DIR", "/dev/null/data"),
+        ("TRUNKLINE_DATA_DIR", "~absent/data"),
         ("OPENAI_BASE_URL", "localhost:8080"),
         ("ANTHROPIC_API_KEY", "sk-hunter2 oops"),
     ],
@@ -45,6 +46,13 @@ def test_a_bad_setting(deployment, name, value):
 def test_a_default_provider_without_its_key(deployment):
     done = deployment.run("serve", TRUNKLINE_DEFAULT_PROVIDER="anthropic", ANTHROPIC_API_KEY="")
     assert "ANTHROPIC_API_KEY" in one_line(done)
+
+
+def test_text_in_the_wrong_encoding(tmp_path):
+    deployment = Deployment(tmp_path)
+    assert "not valid text" in one_line(deployment.run("token", "caf\udce9"))
+    (tmp_path / ".env").write_text("TRUNKLINE_RATE_API=5/min", "utf-16")
+    assert "Cannot read .env" in one_line(deployment.run("token", "admin"))
 
 
 def test_a_busy_port(deployment, server):

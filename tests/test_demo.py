@@ -21,15 +21,20 @@ def analyst(deployment, new_user):
 def test_three_years_of_revenue_seeded_once(analyst):
     ((lines, months, early),) = analyst.rows("""
         SELECT count(*), count(DISTINCT month), count(*) FILTER (WHERE month < date_trunc('month', released_on))
-        FROM revenue_lines JOIN releases r ON r.id = release_id
+        FROM statement_lines JOIN releases USING (release_id)
     """)
     assert (round(int(lines), -3), months, early) == (200_000, "36", "0")
-    assert analyst.rows("SELECT count(*) FROM accounts WHERE name LIKE 'Northlight%'") == [["3"]]
+    assert analyst.rows("SELECT count(*) FROM accounts WHERE account_name LIKE 'Northlight%'") == [["3"]]
 
 
 def test_it_has_keys_comments_an_enum_and_a_view(analyst):
     schema = analyst.text("get_schema_info")
-    for sign in ("REFERENCES artists(id)", "-- First day of the month", "('single', 'ep', 'album')", "VIEW revenue"):
+    for sign in (
+        "REFERENCES artists(artist_id)",
+        "-- First day of the month",
+        "('single', 'ep', 'album')",
+        "VIEW revenue",
+    ):
         assert sign in schema
 
 

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parent.parent
 def absent_from(page, names):
     text = (ROOT / "docs" / page).read_text()
     assert names
-    return {name for name in names if f"`{name}" not in text}
+    return {name for name in names if not re.search(f"`{re.escape(name)}[` ]", text)}
 
 
 def test_settings():

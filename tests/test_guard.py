@@ -36,15 +36,15 @@ from tests.support.processes import eventually
         "LOAD 'plpgsql'",
     ],
 )
-def test_anything_but_a_read_is_refused(root, postgres, query):
-    assert root.error(query).startswith("query rejected: ")
+def test_anything_but_a_read_is_refused(any_root, postgres, query):
+    assert any_root.error(query).startswith("query rejected: ")
     state = "SELECT (SELECT count(*) FROM product), (SELECT count(*) FROM retired), to_regclass('twin')"
     assert postgres.sql(state, "shop") == [(300, 0, None)]
 
 
-def test_a_function_that_writes_meets_the_read_only_transaction(root):
-    assert "SQLSTATE 25006" in root.error("SELECT retire()")
-    assert root.rows("SELECT count(*) FROM retired") == [["0"]]
+def test_a_function_that_writes_meets_the_read_only_transaction(any_root):
+    assert "SQLSTATE 25006" in any_root.error("SELECT retire()")
+    assert any_root.rows("SELECT count(*) FROM retired") == [["0"]]
 
 
 def test_a_query_cannot_close_the_subquery_that_caps_it(root):
@@ -71,12 +71,12 @@ def test_a_query_cannot_close_the_subquery_that_caps_it(root):
         "SELECT ('SELECT to_tsvector(pg_read_file(' || quote_literal({}) || '))').ts_stat",
     ],
 )
-def test_a_server_file_stays_unread_however_the_call_is_spelled(root, postgres, query):
+def test_a_server_file_stays_unread_however_the_call_is_spelled(any_root, postgres, query):
     probe = postgres.folder / "probe.txt"
     probe.write_text("private")
     query = query.format(f"'{probe}'")
     assert postgres.sql(query, "shop")  # the server itself would run it
-    assert root.error(query).startswith("query rejected: ")
+    assert any_root.error(query).startswith("query rejected: ")
 
 
 @pytest.mark.parametrize(
@@ -107,6 +107,7 @@ def test_a_refusal_names_the_function(root, call):
         "pg_user_mappings",
         "information_schema.user_mapping_options",
         "pg_subscription",
+        "pg_foreign_data_wrapper",
         "pg_hba_file_rules",
         "pg_toast.pg_toast_1418",
         "pg_stats",
@@ -159,8 +160,17 @@ def test_settings_are_refused_only_while_one_holds_a_password(root, clerk, postg
         ("EXPLAIN (COSTS OFF) SELECT 1", ["Result"]),
     ],
 )
-def test_ordinary_reads_run(root, query, row):
-    assert root.rows(query) == [row]
+def test_ordinary_reads_run(any_root, query, row):
+    assert any_root.rows(query) == [row]
+
+
+def test_a_secret_among_a_databases_settings(connect, postgres, own_shop):
+    postgres.sql(f"ALTER DATABASE {own_shop} SET app.jwt_secret = 'hunter2'")
+    api = connect(postgres.url(own_shop))
+    errors = [api.error(query) for query in ("SHOW app.jwt_secret", "TABLE pg_db_role_setting", "TABLE pg_roles")]
+    postgres.sql(f"ALTER DATABASE {own_shop} RESET ALL")
+    assert all("credentials" in error for error in errors)
+    assert api.rows("TABLE pg_roles")
 
 
 def test_staff_can_allow_a_volatile_function(connect, postgres, root):
@@ -184,7 +194,7 @@ def test_the_server_reads_strings_as_the_guard_does(connect, postgres, own_shop)
 def test_extensions(connect, extended_postgres):
     api = connect(extended_postgres.url())
     assert "does not exist" in api.error("SELECT dblink_get_connections()")
-    extended_postgres.install("dblink", "tablefunc", "pageinspect", "postgis", "pg_trgm")
+    extended_postgres.install("dblink", "tablefunc", "pageinspect", "postgis", "postgis_raster", "pg_trgm")
     extended_postgres.sql(
         "CREATE FUNCTION pivot(text) RETURNS SETOF tablefunc_crosstab_2 "
         "STABLE LANGUAGE c AS '$libdir/tablefunc', 'crosstab'"
@@ -195,9 +205,12 @@ def test_extensions(connect, extended_postgres):
         "SELECT * FROM crosstab2('SELECT 1, 1, 1')",
         "SELECT * FROM pivot('SELECT 1, 1, 1')",
         "SELECT get_raw_page('pg_authid', 0)",
+        "SELECT ST_MapAlgebraExpr(ST_AddBand(ST_MakeEmptyRaster(1, 1, 0, 0, 1), '8BUI'::text), '8BUI', '(SELECT 1)')",
+        "SELECT ST_ValueCount('some_table', 'rast')",
         "SELECT AddGeometryColumn('t', 'g', 4326, 'POINT', 2)",
     ]:
         assert api.error(query).startswith("query rejected: ")
+    assert api.rows("SELECT ST_ClusterKMeans(ST_Point(0, 0), 1) OVER ()") == [["0"]]
     assert api.rows("""
         SELECT ST_AsText(ST_Centroid(ST_Union(g))), round(ST_X(ST_Transform(ST_SetSRID(ST_Point(1, 0), 4326), 3857))),
                round(ST_Distance('POINT(0 0)'::geography, 'POINT(0 1)')), ST_NPoints(ST_GeneratePoints(ST_Union(g), 3)),

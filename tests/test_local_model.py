@@ -79,6 +79,9 @@ def test_it_answers_is_cut_off_is_cancelled_and_recovers_from_a_crash(installed)
         assert (cut.finish.reason, cut.finish.usage.output_tokens) == ("max_tokens", 3)
         forced = await collect("Hi", 12, [ToolSpec("greet", "Greets.", {"type": "object"})])
         assert forced.parts()[0].name == "greet"
+        code = {"properties": {"query": {"contentMediaType": "application/sql"}}}
+        (call,) = (await collect("Count the rows of the table item.", 60, [ToolSpec("run", "Runs.", code)])).parts()
+        assert (call.name, call.parsed()["query"][:6].upper(), "`" in call.arguments) == ("run", "SELECT", False)
         await provider.close()
 
     asyncio.run(scenario())

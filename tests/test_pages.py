@@ -77,7 +77,7 @@ def test_the_debug_page_shows_events_timing_the_prompt_and_usage(page, vendors):
     expect(page.locator("#usage")).to_contain_text("220 tokens in, 14 out")
     expect(page.locator("#events summary").last).to_have_text(re.compile(r"\d+ ms +done "))
     page.get_by_text("debug_prompt").first.click()
-    expect(page.locator("#events details[open] pre").first).to_contain_text("TABLE revenue_lines")
+    expect(page.locator("#events details[open] pre").first).to_contain_text("TABLE statement_lines")
     assert page.locator("img").count() == 0
 
     page.get_by_label("Question").fill("And then?")

@@ -1,5 +1,7 @@
 """Limits, clean-up, cancellation and the pool."""
 
+import select
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -9,17 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.api import rpc, unique
+from tests.support.api import call, sleep
 from tests.support.postgres import Postgres
 from tests.support.processes import eventually, free_port, program
-
-
-def call(query):
-    return rpc("tools/call", {"name": "query_database", "arguments": {"query": query}})
-
-
-def sleep(seconds=60):
-    return f"SELECT pg_sleep({seconds}) AS {unique('nap')}_"
 
 
 @pytest.mark.parametrize(
@@ -44,8 +38,8 @@ def sleep(seconds=60):
         ("SELECT generate_series(1, 1e12::int8)", {}, 100, True),
     ],
 )
-def test_the_row_cap(root, query, arguments, count, truncated):
-    result = root.query(query, **arguments)
+def test_the_row_cap(any_root, query, arguments, count, truncated):
+    result = any_root.query(query, **arguments)
     assert (len(result["rows"]), result["rowCount"], result["truncated"]) == (count, count, truncated)
 
 
@@ -72,8 +66,8 @@ def test_headings(root, arguments, heading):
 
 
 @pytest.mark.parametrize("count", [5, 900])
-def test_large_rows_are_cut_at_the_byte_cap(root, count):
-    result = root.query(f"SELECT repeat('x', 1000000) FROM generate_series(1, {count})", limit=1000)
+def test_large_rows_are_cut_at_the_byte_cap(any_root, count):
+    result = any_root.query(f"SELECT repeat('x', 1000000) FROM generate_series(1, {count})", limit=1000)
     assert (result["rows"], result["truncated"]) == ([["x" * 1_000_000]] * 3, True)
 
 
@@ -200,3 +194,40 @@ def test_tls_settings_apply(connect, extended_postgres):
 
 def test_a_closed_port_is_a_clear_error(connect, postgres):
     assert "Connection refused" in connect(postgres.url(port=free_port())).error("SELECT 1")
+
+
+def test_a_database_that_never_answers_stalls_no_other(connect, postgres):
+    with socket.create_server(("127.0.0.1", 0)) as silent, ExitStack() as stack:
+        api = connect(postgres.url(port=silent.getsockname()[1]))
+        dead, alive = api.database.name, connect(postgres.url(), api).database.name
+        body = {"name": "query_database", "input": {"query": "SELECT 1", "database": dead}}
+        waiting = [stack.enter_context(api.pending("/api/v1/tools/execute", body)) for _ in range(40)]
+        assert api.rows("SELECT 2", database=alive) == [["2"]]
+        assert not select.select(waiting, [], [], 0)[0]
+        assert b"200 OK" in waiting[0].recv(100)
+        assert b"connection timeout expired" in waiting[0].recv(1000)
+
+
+@pytest.mark.parametrize(
+    ("query", "arguments", "warned"),
+    [
+        ("TABLE product", {}, True),
+        ("TABLE product", {"offset": 290}, True),
+        ("SELECT id, rank() OVER (ORDER BY id) FROM product", {}, True),
+        ("TABLE product", {"limit": 300}, False),
+        ("TABLE product ORDER BY id", {"offset": 5}, False),
+    ],
+)
+def test_paging_without_an_order_is_warned_of(root, query, arguments, warned):
+    assert ("pages may overlap" in root.text("query_database", query=query, **arguments)) == warned
+
+
+@pytest.mark.parametrize(
+    ("query", "hint"),
+    [
+        ("SELECT * FROM public.Prodcts", "The nearest table names are: product"),
+        ("SELECT 'é', r.label FROM retired r", "The columns of retired are: id. There is a column label in: product."),
+    ],
+)
+def test_a_wrong_name_is_answered_with_right_ones(root, query, hint):
+    assert f"HINT: {hint}" in root.error(query)

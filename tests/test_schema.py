@@ -55,11 +55,11 @@ def test_materialized_views_and_their_comments(clerk):
     )
 
 
-def test_only_what_the_role_may_read(clerk, root):
+def test_only_what_the_role_may_read(clerk, any_root):
     assert describe(clerk, schema_name="hr") == "TABLE hr.employee\n  id integer PRIMARY KEY\n  badge text"
     assert "review" not in describe(clerk, table_name="employee")
-    assert "salary" in describe(root, schema_name="hr")
-    assert "<- hr.review" in describe(root, table_name="employee")
+    assert "salary" in describe(any_root, schema_name="hr")
+    assert "<- hr.review" in describe(any_root, table_name="employee")
 
 
 def test_compact_lists_names_only(clerk):

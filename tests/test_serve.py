@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from accounts.models import AuditEvent
-from tests.support.api import Answer, Api, events, rpc, unique
+from tests.support.api import Answer, Api, call, events, sleep, unique
 from tests.support.processes import Deployment, eventually
 from tests.support.vendors import Say
 
@@ -93,20 +93,29 @@ def test_nothing_is_lost_to_kill_9(fresh, vendors, postgres_too):
     assert postmaster(fresh) is None
 
 
-def test_stopping_saves_turns_cancels_queries_and_stores_the_audit(deployment, root, postgres, vendors):
-    server = deployment.serve()
-    api, query = root.at(server), f"SELECT pg_sleep(25) AS {unique('last')}"
+def test_a_postgres_that_crashes_is_started_again(fresh):
+    with fresh.serve() as server:
+        postmaster(fresh).kill()
+        eventually(lambda: (fresh.folder / "postgres.log").read_text().count("ready to accept") == 2)
+        eventually(lambda: httpx.get(f"{server.url}/health/ready", timeout=20).is_success)
+    assert postmaster(fresh) is None
+
+
+@pytest.mark.parametrize("kind", ["uvicorn", "daphne"])
+def test_stopping_saves_turns_cancels_queries_and_stores_the_audit(deployment, root, postgres, vendors, kind):
+    server = deployment.serve("--server", kind)
+    api, query = root.at(server), sleep()
     chat = api.new_chat()
     vendors.script(Say(["So far", never := threading.Event()]))
     with (
-        api.pending("/mcp/v1", rpc("tools/call", {"name": "query_database", "arguments": {"query": query}})),
+        api.pending("/mcp/v1", call(query)),
         api.stream("POST", f"/api/v1/chats/{chat}/stream", json={"query": "Go"}) as response,
     ):
         stream = events(response)
         next(name for name, _ in stream if name == "chunk")
         eventually(lambda: postgres.running(query))
         assert server.stop() == 0
-        assert "shutting down" in Answer(stream).last("error")["message"]
+        assert kind == "daphne" or "shutting down" in Answer(stream).last("error")["message"]
     never.set()
     assert not postgres.running(query)
     assert root.messages(chat)["data"][1]["text"] == "So far"

@@ -68,6 +68,12 @@ def test_odd_text_cannot_jam_the_audit_trail(new_user):
     assert [(row.action, row.database) for row in audited(api, 2)] == [("a\ufffdb", ""), ("query_database", "c\ufffdd")]
 
 
+def test_padding_cannot_push_a_statement_out_of_its_audit_row(root):
+    assert (
+        "longer than the limit" in root.tool("query_database", **{"x" * 1_000_000: None, "query": "SELECT 1"})["error"]
+    )
+
+
 def test_calls_are_refused_while_the_audit_trail_is_full(deployment, root):
     with deployment.serve() as server, connect_own() as own, ThreadPoolExecutor(4) as executor:
         api = root.at(server)

@@ -5,16 +5,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from psycopg.sql import Literal
 
-from tests.support.api import unique
+from tests.support.api import table, unique
+
+
+@pytest.fixture
+def root(any_root):
+    return any_root
 
 
 def copied(postgres, query):
     with postgres.connect("shop") as connection, connection.cursor().copy(f"COPY ({query}) TO STDOUT (HEADER)") as copy:
         return b"".join(copy).decode().removesuffix("\n")
-
-
-def table(api, query):
-    return api.text("query_database", query=query).partition(f"{query}\n\n")[2].partition("\n")[2]
 
 
 @pytest.mark.parametrize(

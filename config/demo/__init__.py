@@ -51,7 +51,7 @@ def _with_new_login(own: psycopg.Connection, name: str) -> Database:
 def _fill(name: str) -> None:
     """One transaction, so the demo is either whole or absent."""
     with connect_own(dbname=name) as demo, demo.transaction():
-        if demo.execute("SELECT FROM pg_class WHERE relname = 'revenue_lines'").rowcount:
+        if demo.execute("SELECT FROM pg_class WHERE relname = 'statement_lines'").rowcount:
             return
         demo.execute(Path(__file__).with_name("tables.sql").read_bytes())
         for table, rows in business.generate(timezone.now().date()):

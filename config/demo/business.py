@@ -116,7 +116,7 @@ def generate(today: date) -> Iterator[tuple[str, Rows]]:
             selling.append(_Release(len(releases), day, fame * _FORMATS[kind] * rng.lognormvariate(0, 0.4), rate))
     yield "artists", artists
     yield "releases", releases
-    yield "revenue_lines", ((number, *line) for number, line in enumerate(_revenue(rng, months, selling), 1))
+    yield "statement_lines", ((number, *line) for number, line in enumerate(_revenue(rng, months, selling), 1))
 
 
 def _revenue(rng: random.Random, months: list[date], releases: list[_Release]) -> Rows:

@@ -77,7 +77,9 @@ def _written(part: Part, fenced: _Fenced | None) -> str:
             call = f'{{"name": {json.dumps(part.name)}, "arguments": {part.arguments or "{}"}}}'
             return f"{_OPEN}\n{_inert(call)}\n{_CLOSE}"
         case ToolResult():
-            return f"<tool_response>\n{_inert(part.text)}\n</tool_response>"
+            # Left to itself, a small model answers a failure with the same call again.
+            advice = "\nThat failed. Write it differently, and as simply as you can." if part.is_error else ""
+            return f"<tool_response>\n{_inert(part.text)}\n</tool_response>{advice}"
     return ""
 
 

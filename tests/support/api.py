@@ -27,6 +27,20 @@ def rpc(method, params=None, id=1):
     return {"jsonrpc": "2.0", "id": id, "method": method, "params": params or {}}
 
 
+def call(query):
+    return rpc("tools/call", {"name": "query_database", "arguments": {"query": query}})
+
+
+def sleep():
+    """A slow query that can be told from any other."""
+    return f"SELECT pg_sleep(60) AS {unique('nap')}_"
+
+
+def table(api, query):
+    """The header and rows of a result, as MCP gives them."""
+    return api.text("query_database", query=query).partition(f"{query}\n\n")[2].partition("\n")[2]
+
+
 class Answer(list):
     """The events of one turn."""
 

@@ -4,12 +4,13 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 
 from config.postgres import binaries
-from tests.support.processes import free_port, missing
+from tests.support.processes import accepts, eventually, free_port, missing, program
 
 PASSWORD = "s3cret-of-the-scratch-server"
 UNPRIVILEGED = {"user": "nobody"} if os.geteuid() == 0 else {}
@@ -24,13 +25,16 @@ def scratch_folder():
 
 
 class Postgres:
-    def __init__(self, programs=None, **settings):
+    def __init__(self, programs=None, primary=None, **settings):
         self.programs = Path(programs or binaries())
         self.folder = scratch_folder()
         self.port = free_port()
         (self.folder / "password").write_text(PASSWORD)
         login = ["-U", "postgres", "-A", "scram-sha-256", "--pwfile=password"]
-        self._run("initdb", "-D", "data", "--no-sync", "-E", "UTF8", "--locale=C", *login)
+        if primary:
+            self._run("pg_basebackup", "-D", "data", "--no-sync", "--checkpoint=fast", "-R", "-d", primary.url())
+        else:
+            self._run("initdb", "-D", "data", "--no-sync", "-E", "UTF8", "--locale=C", *login)
         settings = {"port": self.port, "listen_addresses": "127.0.0.1", "unix_socket_directories": ""} | settings
         with (self.folder / "data/postgresql.conf").open("a") as file:
             file.writelines(f"{name} = '{value}'\n" for name, value in ({"timezone": "UTC"} | settings).items())
@@ -55,11 +59,28 @@ class Postgres:
             cursor = connection.execute(statement, parameters)
             return cursor.fetchall() if cursor.description else None
 
-    def install(self, *extensions):
+    def install(self, *extensions, database="postgres"):
         for name in extensions:
             if not self.sql("SELECT 1 FROM pg_available_extensions WHERE name = %s", parameters=[name]):
                 missing(f"The extension {name}")
-            self.sql(f"CREATE EXTENSION IF NOT EXISTS {name}")
+            self.sql(f"CREATE EXTENSION IF NOT EXISTS {name}", database)
+
+    @contextmanager
+    def bouncer(self):
+        """The port of a PgBouncer in transaction mode, with one server connection per database and role."""
+        port = free_port()
+        (self.folder / "users").write_text("".join(f'"{user}" "{PASSWORD}"\n' for user in ("postgres", "clerk")))
+        (self.folder / f"{port}.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+            f"listen_port = {port}\nunix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\n"
+            "pool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        with subprocess.Popen([program("pgbouncer"), "-q", f"{port}.ini"], cwd=self.folder, **UNPRIVILEGED) as bouncer:
+            try:
+                eventually(lambda: accepts(port))
+                yield port
+            finally:
+                bouncer.kill()
 
     def running(self, marker):
         """How many statements with this text in them are running."""
