@@ -66,10 +66,15 @@ def test_every_gold_query_of_defogs_sql_eval(shared, connect, postgres):
     assert len(questions) > 200
     for source, group in itertools.groupby(questions, lambda question: question["db_name"]):
         postgres.sql(f"CREATE DATABASE {(name := unique(source))}")
-        postgres.sql((folder / f"databases/{source}.sql").read_text(), name)
         api = connect(postgres.url(name))
+        queries = [query for question in group for query in spelled_out(question["query"])]
+        if not (dump := folder / f"databases/{source}.sql").exists():
+            # Without its tables, a query that gets past the guard shows it by reaching the server.
+            assert all("SQLSTATE 42P01" in api.error(query) for query in queries)
+            continue
         with postgres.connect(name) as connection:
-            for query in (query for question in group for query in spelled_out(question["query"])):
+            postgres.sql(dump.read_text(), name)
+            for query in queries:
                 assert sorted(api.rows(query, limit=1000), key=str) == sorted(own_rows(connection, query), key=str), (
                     query
                 )

@@ -44,8 +44,9 @@ def test_a_plan_reads_as_postgresqls_own(root, postgres):
 
 
 def test_execute_explain(root):
-    text = root.text("execute_explain", query="SELECT * FROM product WHERE id = 5;")
-    assert re.search(r"Execution Plan:\n={80}\nIndex Scan using product_pkey .* rows=1 loops=1\)\n  Index Cond", text)
+    text = root.text("execute_explain", query="SELECT * FROM product WHERE id + 0 = 5;")
+    assert re.search(r"Execution Plan:\n={80}\nSeq Scan on product .* rows=1 loops=1\)\n  Filter: ", text)
+    assert "\n  Rows Removed by Filter: 299\n" in text
     assert "Buffers: shared hit=" in text
     assert "Analysis" not in text
     plan = root.tool("execute_explain", query="SELECT 1", format="json")["data"]["plan"]

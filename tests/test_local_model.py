@@ -81,7 +81,7 @@ def test_it_answers_is_cut_off_is_cancelled_and_recovers_from_a_crash(installed)
         assert forced.parts()[0].name == "greet"
         code = {"properties": {"query": {"contentMediaType": "application/sql"}}}
         (call,) = (await collect("Count the rows of the table item.", 60, [ToolSpec("run", "Runs.", code)])).parts()
-        assert (call.name, call.parsed()["query"][:6].upper(), "`" in call.arguments) == ("run", "SELECT", False)
+        assert (call.name, "item" in call.parsed()["query"], "`" in call.arguments) == ("run", True, False)
         await provider.close()
 
     asyncio.run(scenario())

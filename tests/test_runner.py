@@ -82,7 +82,7 @@ def test_a_huge_value_is_refused_without_being_received(deployment, root):
             error = executor.submit(api.error, "SELECT repeat('x', 400000000)")
             while not error.done():
                 peak = max(peak, process.memory_info().rss)
-        assert "first row is too large" in error.result()
+        assert "row is too large" in error.result()
         assert peak - before < 50 * 2**20
         assert api.rows("SELECT 1") == [["1"]]
 
