@@ -1,7 +1,8 @@
 """Work that leaves the current request's flow."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 from django.db import InterfaceError, OperationalError, connection
@@ -20,6 +21,15 @@ def spawn[T](work: Coroutine[Any, Any, T], *, cancellable: bool = True) -> async
     _running[task] = cancellable
     task.add_done_callback(_running.pop)
     return task
+
+
+async def finish[T](work: Awaitable[T]) -> T:
+    """Await what is past the point of no return. A cancel that arrives meanwhile is dropped, since it came too late."""
+    future = asyncio.ensure_future(work)
+    while not future.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([future])
+    return future.result()
 
 
 def cancel() -> None:

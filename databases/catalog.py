@@ -10,6 +10,7 @@ from databases.runner import Runner
 from databases.tables import ForeignKey, Table, TableColumn
 
 FRESH_SECONDS = 3
+_LONGEST_COMMENT = 500
 _RELATIONS = Path(__file__).with_suffix(".sql").read_bytes()
 _KINDS = {"r": "table", "p": "partitioned table", "v": "view", "m": "materialized view", "f": "foreign table"}
 
@@ -46,8 +47,12 @@ def _link(relations: dict[int, _Relation]) -> list[Table]:
     partitions = Counter(relation.root for relation in relations.values())
     linked = {oid: _table(relation, partitions[oid]) for oid, relation in relations.items()}
     names = {oid: {column[0]: column[2] for column in relation.columns} for oid, relation in relations.items()}
+    leaf_rows: Counter[int | None] = Counter()
+    for relation in relations.values():
+        leaf_rows[relation.root] += max(0, relation.rows) if relation.kind != "p" else 0
     for oid, relation in relations.items():
         table = linked[oid]
+        table.row_estimate = leaf_rows[oid] or table.row_estimate  # autovacuum analyses partitions, never their parent
         # A partition whose parent the role may not read stands as a table of its own.
         if relation.root in linked:
             table.partition_of = linked[relation.root].sql_name
@@ -75,11 +80,15 @@ def _table(relation: _Relation, partition_count: int) -> Table:
         name=relation.name,
         sql_name=relation.sql_name,
         kind=_KINDS[relation.kind],
-        comment=relation.comment or "",
+        comment=_cut(relation.comment),
         row_estimate=relation.rows if relation.rows >= 0 and relation.kind != "v" else None,  # -1: never analysed
         partition_count=partition_count,
         columns=[
-            TableColumn(name, sql_name, type_name, not required, comment or "", labels or [])
+            TableColumn(name, sql_name, type_name, not required, _cut(comment), labels or [])
             for _, name, sql_name, type_name, required, comment, labels in relation.columns
         ],
     )
+
+
+def _cut(comment: str | None) -> str:
+    return f"{comment[:_LONGEST_COMMENT]}… (cut)" if comment and comment[_LONGEST_COMMENT:] else comment or ""

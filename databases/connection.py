@@ -8,6 +8,7 @@ from contextlib import suppress
 import psycopg
 from psycopg import pq
 from psycopg.adapt import Transformer
+from psycopg.errors import Diagnostic
 from psycopg.pq import DiagnosticField as Field
 from psycopg.pq.abc import PGresult
 
@@ -17,6 +18,7 @@ from databases.errors import ConnectionLost, SqlError
 from databases.meter import Meter
 from databases.page import Page
 
+_MOST_NOTICES = 10
 _LONGEST_MESSAGE = 2_000  # an error can quote a value of any size
 _COMMAND_OK, _ROWS_DONE, _ROWS, _ERROR, _SYNC = (
     int(pq.ExecStatus[name]) for name in ("COMMAND_OK", "TUPLES_OK", "SINGLE_TUPLE", "FATAL_ERROR", "PIPELINE_SYNC")
@@ -47,6 +49,7 @@ class Connection:
         self._socket = os.dup(self._pg.socket)
         self._meter = Meter(self._pg, self._socket)
         self._loop.add_reader(self._socket, self._receive)
+        connection.add_notice_handler(self._note)
         self._pg.enter_pipeline_mode()
 
     def exchange(
@@ -150,6 +153,10 @@ class Connection:
             page.error = page.error or _sql_error(result)
         elif self._statement == self._main and status in (_ROWS, _ROWS_DONE, _COMMAND_OK):
             page.add(result, self._loader)
+
+    def _note(self, notice: Diagnostic) -> None:
+        if self._page is not _NO_PAGE and len(self._page.notices) < _MOST_NOTICES:
+            self._page.notices.append(f"{notice.severity}: {(notice.message_primary or '')[:_LONGEST_MESSAGE]}")
 
     def _lose(self, error: Exception) -> None:
         cause = self._page.error.message if self._page.error else reason(error)

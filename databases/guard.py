@@ -22,6 +22,7 @@ HARMLESS = frozenset(
     clock_timestamp timeofday pg_sleep pg_sleep_for pg_sleep_until
     pg_database_size pg_indexes_size pg_relation_size pg_table_size pg_tablespace_size pg_total_relation_size
     pg_partition_tree pg_partition_ancestors pg_is_in_recovery pg_blocking_pids
+    pg_current_wal_lsn pg_last_wal_replay_lsn pg_last_xact_replay_timestamp
     st_generatepoints st_clusterkmeans st_symmetricdifference
     """.split()
 )
@@ -69,16 +70,18 @@ _EXPOSING = {
                        WHERE setting ~* '^[^=]*[.][^=]*(secret|password|key|token)')
         """,
     ),
-    "pg_stat_statements": b"SELECT EXISTS (SELECT FROM pg_stat_statements WHERE query ~* 'password[^$]*''')",
+    "pg_stat_statements": b"SELECT EXISTS (SELECT FROM pg_stat_statements "
+    b"WHERE query ~* 'password.*(''|[$]([a-z_][a-z0-9_]*)?[$])')",
 }
 # A function is the database's own if it is in SQL or PL/pgSQL, not built in, and not part of an extension.
 # tablefunc's manual has users declare its C functions again under names of their own. PostGIS's map algebra runs its
 # expression as SQL, and its value counts paste a table's name into some.
 _FUNCTIONS = b"""
-    SELECT proname, bool_or(barred), bool_or(barred AND pronargs > 0 AND pronargs - pronargdefaults <= 1)
+    SELECT proname, bool_or(barred), bool_or(barred AND pronargs > 0 AND pronargs - pronargdefaults <= 1),
+           bool_or(provolatile = 'v' AND NOT barred AND callable)
     FROM (
-        SELECT p.proname, p.pronargs, p.pronargdefaults,
-               p.provolatile = 'v' AND NOT 'internal'::regtype = ANY (p.proargtypes)
+        SELECT p.proname, p.pronargs, p.pronargdefaults, p.provolatile, callable,
+               p.provolatile = 'v' AND callable
                    AND (p.oid < 16384 OR l.lanname NOT IN ('sql', 'plpgsql') OR of_extension)
                OR of_extension AND l.lanname = 'plpgsql' AND p.prosrc ~* '[[:<:]]execute[[:>:]]'
                OR of_extension AND p.proname ~ '^_?st_(mapalgebra|valuecount|valuepercent|find_?extent)'
@@ -86,7 +89,8 @@ _FUNCTIONS = b"""
         FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = p.prolang,
              LATERAL (SELECT EXISTS (
                  SELECT FROM pg_catalog.pg_depend d WHERE d.classid = p.tableoid AND d.objid = p.oid AND d.deptype = 'e'
-             )) e (of_extension)
+             ), NOT 'internal'::regtype = ANY (p.proargtypes) AND p.prorettype <> 'trigger'::regtype
+             ) facts (of_extension, callable)
         WHERE p.proname = ANY (ARRAY(SELECT pg_catalog.json_array_elements_text($1)::name))
     ) AS overloads
     GROUP BY proname
@@ -109,7 +113,15 @@ class Guard:
         self._allowed = HARMLESS | extra_functions
         self._safe_calls: set[str] = set()
         self._safe_fields: set[str] = set()
+        self._own_volatile: set[str] = set()
         self._forget_at = 0.0
+
+    async def could_write(self, statement: Statement, ask: Ask) -> bool:
+        """A volatile function of the database's own may write, perhaps only at a row beyond the cap."""
+        if statement.write or statement.calls & WRITING:
+            return True
+        await self._check_functions(statement.calls - self._allowed, statement.fields - self._allowed, ask)
+        return bool((statement.calls | statement.fields) & self._own_volatile)
 
     async def check_write(self, statement: Statement, ask: Ask) -> None:
         if why := _NEVER.get(statement.kind):
@@ -140,7 +152,8 @@ class Guard:
         if not calls and not fields:
             return
         found = await ask(_FUNCTIONS, msgspec.json.encode(calls | fields))
-        for name, barred, barred_with_one_argument in found:
+        for name, barred, barred_with_one_argument, own_volatile in found:
+            (self._own_volatile.add if own_volatile == "t" else self._own_volatile.discard)(str(name))
             if name in calls and barred == "t":
                 raise Refused(
                     f"{name}() is volatile or runs SQL of its own, so it could change or reveal more than the data. "
@@ -151,7 +164,7 @@ class Guard:
                     f".{name} could call the volatile function {name}(). If it is a column, leave out its table's name."
                 )
         # A function that does not exist yet is asked about again: its extension may be installed meanwhile.
-        self._safe_calls |= calls & {name for name, _, _ in found}
+        self._safe_calls |= calls & {name for name, *_ in found}
         self._safe_fields |= fields
 
 

@@ -31,6 +31,7 @@ class Page:
         self.rows: list[Row] = []
         self.truncated = False
         self.command = b""
+        self.notices: list[str] = []
         self.error: SqlError | None = None
 
     def add(self, result: PGresult, loader: abc.Transformer) -> None:

@@ -81,13 +81,19 @@ def _details(node: Node) -> Iterator[str]:
     details = {key: value for key, value in node.items() if value and key not in _IN_HEADING}
     for key, value in details.items():
         if not key.endswith(" Blocks") or key.endswith("Heap Blocks"):
-            yield f"{key}: {', '.join(map(str, value)) if isinstance(value, list) else value}"
+            yield f"{key}: {_written(value)}"
     if buffers := [
         f"{key.removesuffix(' Blocks').lower()}={value}"
         for key, value in details.items()
         if key.endswith(" Blocks") and not key.endswith("Heap Blocks")
     ]:
         yield f"Buffers: {' '.join(buffers)}"
+
+
+def _written(value: object) -> str:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return ", ".join(value)
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def findings(explained: Node) -> list[str]:

@@ -38,6 +38,8 @@ class Result(msgspec.Struct, gc=False):
         lines = ["Statement executed successfully.", f"Command: {self.command}"]
         if self.rows_affected is not UNSET:
             lines.append(f"Rows affected: {self.rows_affected}")
+        if self.note:
+            lines.append(self.note)
         if self.columns:
             lines += [f"\nResults ({self.row_count} rows{' shown, of more' if self.truncated else ''}):", self.tsv()]
         return "\n".join(lines)

@@ -8,6 +8,7 @@ import msgspec
 
 from accounts.callers import Caller
 from core.errors import Invalid, Unavailable
+from core.tasks import finish
 from databases import guard, statements
 from databases.connection import Flooded
 from databases.errors import Refused, SqlError
@@ -20,6 +21,7 @@ from databases.transactions import Transactions
 DEFAULT_ROWS = 100
 MAX_ROWS = 1_000
 MAX_BYTES = 4_000_000
+IMPATIENT = (b"SET LOCAL lock_timeout = '1s'",)  # for a look-up that is better skipped than queued behind a lock
 _MAX_RECEIVED = 2 * MAX_BYTES
 _READ_ONLY_TRANSACTION = "25006"
 
@@ -81,9 +83,9 @@ class Runner:
         if before_write and not may_write(self._caller, self.target):
             before_write = None
         page = None
-        if not before_write or not (statement.write or statement.calls & guard.WRITING):
+        if not before_write or not await self._shared.guard.could_write(statement, self.ask):
             page = await self._read(statement, sql, limit, offset)
-        # A SELECT of a function that writes shows itself only by failing as a read.
+        # A write hidden in a view shows itself only by failing as a read.
         if before_write and (page is None or (page.error and page.error.sqlstate == _READ_ONLY_TRANSACTION)):
             return await self._write(statement, text, limit, offset, before_write)
         assert page
@@ -150,7 +152,9 @@ class Runner:
 
     async def _write(self, statement: Statement, text: str, limit: int, offset: int, before: BeforeWrite) -> Result:
         if offset:
-            raise Refused("a write cannot be paged, since each page would run it again.")
+            raise Refused(
+                "a write, or a call of a function not declared STABLE, cannot be paged: each page would run it."
+            )
         await self._shared.guard.check_write(statement, self.ask)
         await before()
         # The statement goes as it is, and its rows are all received: the cap only limits what is shown.
@@ -158,13 +162,18 @@ class Runner:
         try:
             await self._shared.transactions.run(self._caller, page, text.encode(), commit=True)
         except Flooded:
-            raise Invalid(f"Nothing was written. {_TOO_LARGE}") from None
+            raise Invalid(
+                f"Nothing was written: one returned row, or the notices, exceeded {_MAX_RECEIVED:,} bytes."
+            ) from None
         finally:
             self._shared.forget()
-        result = await self._result(text, page, 0)
+        result = await finish(self._result(text, page, 0))
+        result.note = "\n".join(page.notices) or msgspec.UNSET
         result.command = page.command.decode()
         count = result.command.rpartition(" ")[2]
-        result.rows_affected = int(count) if count.isdecimal() else msgspec.UNSET
+        # A SELECT's count is of the rows that it returned, whatever it wrote on the way.
+        if count.isdecimal() and not (result.command.startswith("SELECT") and result.columns):
+            result.rows_affected = int(count)
         return result
 
     async def _result(self, text: str, page: Page, offset: int) -> Result:

@@ -6,7 +6,8 @@ import msgspec
 from msgspec.structs import replace
 
 from databases import catalog, lookup
-from databases.runner import Runner
+from databases.errors import SqlError
+from databases.runner import IMPATIENT, Runner
 from databases.tables import Table
 
 BUDGET = 24_000  # characters
@@ -93,14 +94,16 @@ def overview(database: str, tables: list[Table], budget: int = BUDGET, *, compac
 
 async def _in_full(runner: Runner, tables: list[Table], partitions: list[Table]) -> Schema:
     first, *namesakes = sorted(tables, key=lambda table: len(table.sql_name))  # the one on the search path first
-    details = await runner.ask(_DETAILS, first.sql_name.encode())
+    try:
+        details, notes = await runner.ask(_DETAILS, first.sql_name.encode(), before=IMPATIENT), []
+    except SqlError as error:
+        details, notes = [], [f"Defaults and indexes are left out: {error.message}."]
     defaults = {name: text or "" for name, text in details}
     table = replace(
         first,
         columns=[replace(column, default=defaults.get(column.name, "")) for column in first.columns],
         indexes=sorted(str(text) for name, text in details if name is None),
     )
-    notes = []
     while len(table.text()) > _ONE_TABLE_BUDGET:
         part = max(("referenced_by", "indexes", "columns"), key=lambda part: len(repr(getattr(table, part))))
         kept = getattr(table, part)[: len(getattr(table, part)) * 3 // 4]

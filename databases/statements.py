@@ -116,7 +116,8 @@ def _read(sql: bytes) -> Statement:
     return Statement(
         kind,
         slice(parsed.stmt_location, parsed.stmt_location + parsed.stmt_len if parsed.stmt_len else None),
-        _write(tree),
+        # Without ANALYZE, an EXPLAIN runs nothing.
+        "" if kind == "ExplainStmt" and b'"defname":"analyze"' not in tree else _write(tree),
         bool(node.limit_count),
         bool(node.sort_clause),
         _names(_CALLS.findall(tree)),

@@ -2,7 +2,6 @@
 
 import msgspec
 
-_LONGEST_COMMENT = 500
 _MOST_LABELS = 50
 
 
@@ -85,6 +84,4 @@ def _column(column: TableColumn, keys: str) -> str:
 
 def _remark(comment: str) -> str:
     line = " ".join(comment.split())
-    if len(line) > _LONGEST_COMMENT:
-        line = f"{line[:_LONGEST_COMMENT]}… (cut)"
     return line and f" -- {line}"

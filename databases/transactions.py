@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from time import monotonic
 
 from accounts.callers import Caller
 from core import alarms
 from core.errors import Unavailable
+from core.tasks import finish
 from databases.connection import Connection
 from databases.errors import ConnectionLost, OutcomeUnknown
 from databases.page import Page
 from databases.pool import Pool
 from databases.targets import Target
 
-_GRACE_SECONDS = 0.5  # for the server's own timeout to be reported
+_GRACE_SECONDS = 0.5  # for the server's own timeout, or a dead connection's reset, to arrive
 # Advisory locks and prepared statements, which a function can leave behind, outlive ROLLBACK.
 _CLEAN_UP = (b"ROLLBACK", b"DISCARD ALL")
 # Deferred checks run now, under the timeout, so that COMMIT has nothing left to object to.
@@ -44,7 +46,7 @@ class Transactions:
         application, clean_up = _application_name(caller.name), _CLEAN_UP + undo
         while True:
             connection = await self._pool.acquire(caller.id, application)
-            reused = connection.used
+            reused, sent = connection.used, monotonic()
             # The server's timeout is no help if the network has gone, or if a function catches the cancel.
             alarms.start(self._timeout + _GRACE_SECONDS, connection.expire)
             try:
@@ -56,9 +58,11 @@ class Transactions:
                     await _clean(connection, clean_up)
                 return
             except ConnectionLost as lost:
-                if lost.answered or not reused:
+                if commit:
+                    raise Unavailable(f"{lost} Nothing was written.") from None
+                if lost.answered or not reused or monotonic() - sent > _GRACE_SECONDS:
                     raise
-                page.error = None  # it died while idle; nothing was committed, so this is safe to send again
+                page.error = None  # it had died while idle, and a read is safe to send again
             finally:
                 alarms.clear(connection.expire)
                 self._pool.release(caller.id, connection)
@@ -76,7 +80,7 @@ class Transactions:
         alarms.start(self._timeout + _GRACE_SECONDS, connection.expire)
         outcome = Page()
         try:
-            await connection.exchange(outcome, (), b"COMMIT", None, _CLEAN_UP[1:])
+            await finish(connection.exchange(outcome, (), b"COMMIT", None, _CLEAN_UP[1:]))
         except Unavailable as error:
             if outcome.command != b"COMMIT":
                 raise OutcomeUnknown(str(error)) from None

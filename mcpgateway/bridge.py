@@ -51,8 +51,10 @@ class Bridge:
             if body.startswith((b'{"jsonrpc"', b"[")) or response.status == 202:
                 return _write(body)
             problem = f"Trunkline answered with HTTP {response.status}. {_complaint(body)}"
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
             problem = f"No answer from Trunkline at {self._url} ({error}). Is `trunkline serve` running?"
+        except aiohttp.ClientError:
+            problem = "The connection to Trunkline broke. The call may have run, so check before you repeat a write."
         print(problem, file=sys.stderr)
         return _write(RpcError(rpc.INTERNAL_ERROR, problem).reply(request.id))
 
@@ -60,11 +62,10 @@ class Bridge:
 def _request(line: bytes) -> RpcRequest | None:
     if line.lstrip().startswith(b"["):  # a batch, which goes as it is
         return RpcRequest("2.0", "", None)
-    try:
-        return parse(line, RpcRequest)
-    except Invalid as error:
-        _write(rpc.unreadable(error))
-        return None
+    if isinstance(request := rpc.read(line), RpcRequest):
+        return request
+    _write(request)
+    return None
 
 
 def _complaint(body: bytes) -> str:

@@ -22,6 +22,7 @@ from mcpgateway.rpc import RpcError, RpcReply, RpcRequest
 from mcpgateway.tool import Call
 
 _LONGEST_BATCH = 50
+_LARGEST_BATCH_REPLY = 10_000_000
 _LONGEST_SIGN_IN = 10_000
 _CANCEL = "cancelled by the client"
 
@@ -48,27 +49,36 @@ class McpConsumer(Consumer):
         raise refusal
 
     async def handle(self, caller: Caller, body: bytes) -> None:
-        try:
-            if body[:100].lstrip().startswith(b"["):
+        request = rpc.read(body)
+        if isinstance(request, RpcReply):
+            with suppress(Invalid):
                 return await self._handle_batch(caller, parse(body, _Batch))
-            request = parse(body, RpcRequest)
-        except Invalid as error:
-            return await self.reply(rpc.unreadable(error), 400 if b"mcp-method" in self.headers else 200)
+            return await self.reply(request, 400 if b"mcp-method" in self.headers else 200)
         reply, status = await self._answer(caller, request)
         # Never stored or checked: it only tells apart the request ids of clients that share a token.
         session = [(b"mcp-session-id", secrets.token_hex(16).encode())] if request.method == "initialize" else ()
         return await self.reply(reply, status, session)
 
-    async def _handle_batch(self, caller: Caller, requests: list[RpcRequest]) -> None:
+    async def _handle_batch(self, caller: Caller, messages: list[msgspec.Raw]) -> None:
         """Revision 2025-03-26 has batches. Each message in one counts as a call."""
-        for _ in requests[1:]:
+        for _message in messages[1:]:
             ratelimits.spend("mcp", caller.id)
-        replies = [reply for request in requests if (reply := (await self._answer(caller, request))[0])]
+        replies: list[msgspec.Raw] = []
+        for request in map(rpc.read, map(bytes, messages)):
+            reply: RpcReply | None
+            if isinstance(request, RpcReply):
+                reply = request
+            elif request.id is not UNSET and sum(map(len, replies)) > _LARGEST_BATCH_REPLY:
+                reply = RpcError(rpc.INTERNAL_ERROR, "Not run: the batch's reply is full.").reply(request.id)
+            else:
+                reply, _ = await self._answer(caller, request)
+            if reply:
+                replies.append(msgspec.Raw(msgspec.json.encode(reply)))
         await self.reply(replies or None, 200 if replies else 202)
 
     async def _answer(self, caller: Caller | None, request: RpcRequest) -> tuple[RpcReply | None, int]:
         params = request.params or {}
-        client = (caller, self.headers.get(b"mcp-session-id"))
+        client = caller and (caller.id, caller.token_id, self.headers.get(b"mcp-session-id"))
         if request.id is UNSET:
             wanted = params.get("requestId") if request.method == "notifications/cancelled" else None
             if isinstance(wanted, int | str) and (task := _running.pop((client, wanted), None)):
@@ -104,7 +114,7 @@ class McpConsumer(Consumer):
             _running.pop(key, None)
 
 
-_Batch: Any = Annotated[list[RpcRequest], msgspec.Meta(min_length=1, max_length=_LONGEST_BATCH)]
+_Batch: Any = Annotated[list[msgspec.Raw], msgspec.Meta(min_length=1, max_length=_LONGEST_BATCH)]
 
 
 def _is_own(origin: str) -> bool:

@@ -1,12 +1,13 @@
 """JSON-RPC's messages and error codes."""
 
+from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
 from core.errors import Invalid
-from core.wire import Malformed
+from core.wire import Malformed, parse
 
 type Json = dict[str, Any]
 
@@ -21,6 +22,10 @@ class RpcRequest(msgspec.Struct):
     method: str
     id: int | str | UnsetType | None = UNSET
     params: dict[str, Any] | None = None
+
+
+class _Identified(msgspec.Struct):
+    id: int | str
 
 
 class RpcFailure(msgspec.Struct):
@@ -44,8 +49,15 @@ class RpcError(Exception):
         return RpcReply("2.0", None if request_id is UNSET else request_id, error=self.failure)
 
 
-def unreadable(error: Invalid) -> RpcReply:
-    return RpcError(PARSE_ERROR if isinstance(error, Malformed) else INVALID_REQUEST, str(error)).reply()
+def read(message: bytes) -> RpcRequest | RpcReply:
+    """The request, or else the reply that says why it is none."""
+    try:
+        return parse(message, RpcRequest)
+    except Invalid as error:
+        request_id = None
+        with suppress(Invalid):
+            request_id = parse(message, _Identified).id
+        return RpcError(PARSE_ERROR if isinstance(error, Malformed) else INVALID_REQUEST, str(error)).reply(request_id)
 
 
 def params_of[T](params: Json, shape: type[T]) -> T:

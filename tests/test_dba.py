@@ -47,7 +47,7 @@ def test_execute_explain(root):
     text = root.text("execute_explain", query="SELECT * FROM product WHERE id + 0 = 5;")
     assert re.search(r"Execution Plan:\n={80}\nSeq Scan on product .* rows=1 loops=1\)\n  Filter: ", text)
     assert "\n  Rows Removed by Filter: 299\n" in text
-    assert "Buffers: shared hit=" in text
+    assert re.search(r"Buffers: shared (hit|read)=\d", text)
     assert "Analysis" not in text
     plan = root.tool("execute_explain", query="SELECT 1", format="json")["data"]["plan"]
     assert json.loads(plan)[0]["Plan"]["Actual Loops"] == 1
@@ -112,6 +112,7 @@ def test_an_ailing_database(dba, patient):
             "CREATE TABLE t (id serial PRIMARY KEY, a int, b text) WITH (autovacuum_enabled = off)",
             "CREATE INDEX t_a ON t (a); CREATE INDEX t_ab ON t (a, b); CREATE INDEX t_id ON t (id)",
             "CREATE INDEX t_some ON t (a) WHERE a > 5; CREATE INDEX t_pattern ON t (b text_pattern_ops)",
+            "CREATE TABLE u (a int UNIQUE DEFERRABLE, UNIQUE (a), UNIQUE NULLS NOT DISTINCT (a))",
             "INSERT INTO t (a, b) SELECT n % 2, repeat(md5(n::text), 5) FROM generate_series(1, 60000) n",
             "DELETE FROM t WHERE id % 10 > 0; ANALYZE t",
             "ALTER SEQUENCE t_id_seq AS bigint; SELECT setval('t_id_seq', 2000000000)",
@@ -139,9 +140,10 @@ def test_an_ailing_database(dba, patient):
 
 
 def test_a_lesser_role_is_told_what_it_cannot_see(dba, postgres, own_shop):
-    postgres.sql("CREATE SEQUENCE hidden", own_shop)
+    postgres.sql("CREATE SEQUENCE hidden; INSERT INTO hr.employee SELECT generate_series(1, 300000); ANALYZE", own_shop)
     report = health(dba(postgres.url(own_shop, "clerk")))
-    assert {check for check, (status, _) in report.items() if status != "ok"} == {"sequences", "connections"}
+    assert {check for check, (status, _) in report.items() if status != "ok"} == {"sequences", "connections", "bloat"}
+    assert report["bloat"][0] == "unknown"
     assert "pg_monitor" in report["connections"][1]
 
 
@@ -174,7 +176,7 @@ def test_top_queries(dba, extended_postgres):
     with postgres.connect(name) as connection:
         for number in range(30):
             connection.execute(f"SELECT {number} AS often")
-    postgres.sql(f"CREATE ROLE {name} PASSWORD 'hunter2'", name)
+    postgres.sql(f"CREATE ROLE {name} PASSWORD $$hunter2$$", name)
     slowest, commonest = (
         api.tool("top_queries", sort_by=measure, limit=1)["data"]["queries"] for measure in ("mean_time", "calls")
     )

@@ -174,8 +174,8 @@ def test_a_secret_among_a_databases_settings(connect, postgres, own_shop):
 
 
 def test_staff_can_allow_a_volatile_function(connect, postgres, root):
-    assert "volatile" in root.error("SELECT pg_current_wal_lsn()")
-    assert connect(postgres.url(), extra_functions="lo_get, pg_current_wal_lsn").rows("SELECT pg_current_wal_lsn()")
+    assert "volatile" in root.error("SELECT pg_jit_available()")
+    assert connect(postgres.url(), extra_functions="lo_get, pg_jit_available").rows("SELECT pg_jit_available()")
 
 
 def test_an_own_name_for_a_built_in_function_is_no_way_round(connect, postgres, own_shop):

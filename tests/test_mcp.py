@@ -71,9 +71,14 @@ def test_a_notification_gets_202_and_a_ping_its_own_id(root):
         assert reply == {"jsonrpc": "2.0", "id": request_id, "result": {}}
 
 
+def test_a_batchs_reply_is_bounded(root):
+    replies = root.post("/mcp", json=[call("SELECT repeat('x', 3900000)")] * 5).json()
+    assert ["result" in reply for reply in replies] == [True] * 3 + [False] * 2
+
+
 def test_a_batch(root):
-    replies = root.post("/mcp", json=[rpc("ping", id=1), cancel(9), rpc("nope", id=2)]).json()
-    assert [(reply["id"], "result" in reply) for reply in replies] == [(1, True), (2, False)]
+    replies = root.post("/mcp", json=[rpc("ping", id=1), cancel(9), rpc("nope", id=2), {"id": 3}]).json()
+    assert [(reply["id"], "result" in reply) for reply in replies] == [(1, True), (2, False), (3, False)]
     assert root.post("/mcp", json=[cancel(9)]).status_code == 202
 
 

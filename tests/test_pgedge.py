@@ -46,6 +46,7 @@ def test_count_rows(root, arguments, count):
         ({"table": 'product" WHERE false --'}, "42P01"),
         ({"table": "prodcut"}, "The nearest table names are: product"),
         ({"table": "product", "schema": "hr"}, "42P01"),
+        ({"table": "employee", "schema": "public"}, "42P01"),
     ],
 )
 def test_count_rows_refuses(root, arguments, cause):

@@ -95,6 +95,17 @@ def test_a_change_shows_within_seconds(connect, postgres, own_shop):
     eventually(lambda: describe(api, vector_tables_only=True) == "TABLE passage\n  embedding vector(3)")
 
 
+def test_a_locked_table_is_still_described(connect, postgres, own_shop):
+    postgres.sql("INSERT INTO visit VALUES ('2026-01-01'), ('2026-01-02'); ANALYZE visit_0, visit_1", own_shop)
+    api = connect(postgres.url(own_shop))
+    assert describe(api, table_name="visit").startswith("PARTITIONED TABLE visit (about 2 rows, 40 partitions)")
+    with postgres.connect(own_shop) as holder, holder.transaction():
+        holder.execute("LOCK product")
+        text = describe(api, table_name="product")
+    assert "label text" in text
+    assert "Defaults and indexes are left out" in text
+
+
 def test_a_huge_schema_is_cut_and_says_so(connect, postgres, own_shop):
     postgres.sql("".join(f"CREATE TABLE shipment_archive_{n} (id int);" for n in range(1200)), own_shop)
     columns = ", ".join(f"c{n} int" for n in range(400))

@@ -1,5 +1,6 @@
 """Writes need a connection and a grant, are committed once, and are never cut or repeated."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,6 +11,8 @@ from databases import registration
 from tests.support.api import call, unique
 from tests.support.processes import eventually
 from tests.support.relay import relay
+
+COMMITTED = b"C\0\0\0\x0bCOMMIT"  # the server's message that says so
 
 
 @pytest.fixture
@@ -64,10 +67,41 @@ def test_the_row_cap_never_cuts_a_write(writer, retired):
 
 
 def test_a_select_of_a_function_that_writes_runs_whole_and_once(writer, retired):
-    assert writer.query("SELECT retire() FROM generate_series(1, 150)")["rowsAffected"] == 150
-    assert retired() == 150
+    assert writer.query("SELECT CASE WHEN n > 200 THEN retire() END FROM generate_series(1, 250) n")["truncated"]
+    assert retired() == 50
+    writer.query("CREATE VIEW retiring AS SELECT retire()")
+    assert (writer.rows("TABLE retiring"), retired()) == ([["1"]], 51)
     writer.query("CREATE SEQUENCE ticket")
     assert [writer.rows("SELECT nextval('ticket')") for _ in range(2)] == [[["1"]], [["2"]]]
+
+
+def test_what_a_write_reports_is_true(writer):
+    assert "rowsAffected" not in writer.query("WITH d AS (DELETE FROM product RETURNING id) SELECT count(*) FROM d")
+    assert writer.query("CREATE TABLE five AS SELECT generate_series(1, 5)")["rowsAffected"] == 5
+    assert "does not exist, skipping" in writer.text("query_database", query="DROP TABLE IF EXISTS absent")
+    assert "command" not in writer.query("EXPLAIN DELETE FROM five")
+    trigger = (
+        "CREATE TRIGGER t BEFORE UPDATE ON five FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()"
+    )
+    assert writer.query(trigger)["command"] == "CREATE TRIGGER"
+
+
+def test_a_cancel_that_comes_during_commit_does_not_hide_the_write(connect, postgres, own_shop, retired):
+    committing, release = threading.Event(), threading.Event()
+
+    def hold(data):
+        if COMMITTED in data:
+            committing.set()
+            release.wait(20)
+        return data
+
+    with relay(postgres.port, down=hold) as port, ThreadPoolExecutor() as executor:
+        api = connect(postgres.url(own_shop, port=port), allow_writes=True)
+        result = executor.submit(api.text, "query_database", query="INSERT INTO retired VALUES (1)")
+        assert committing.wait(20)
+        api.post("/mcp", json={"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}})
+        release.set()
+        assert (result.result().endswith("Rows affected: 1"), retired()) == (True, 1)
 
 
 def test_a_failed_write_leaves_nothing(writer, retired):
@@ -135,7 +169,7 @@ def test_a_write_waits_for_its_audit_row(writer, retired):
 def cutting_relay(postgres):
     """The port of a relay to PostgreSQL that drops the connection in place of passing on a COMMIT's answer."""
 
-    with relay(postgres.port, down=lambda data: b"" if b"C\0\0\0\x0bCOMMIT" in data else data) as port:
+    with relay(postgres.port, down=lambda data: b"" if COMMITTED in data else data) as port:
         yield port
 
 

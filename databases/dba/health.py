@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from databases.errors import SqlError
-from databases.runner import Runner
+from databases.runner import IMPATIENT, Runner
 
 _MOST_FINDINGS = 10
 _, *_parts = re.split(r"-- check: (\w+)\n", Path(__file__).with_suffix(".sql").read_text())
@@ -35,8 +35,7 @@ async def report(runner: Runner, names: list[str]) -> Report:
 
 async def _run(runner: Runner, name: str) -> Check:
     try:
-        # The trouble being looked for may be a lock, which a check must not join the queue for.
-        rows = await runner.ask(CHECKS[name].encode(), before=(b"SET LOCAL lock_timeout = '1s'",))
+        rows = await runner.ask(CHECKS[name].encode(), before=IMPATIENT)
     except SqlError as error:
         return Check(name, "unknown", [f"Could not be checked: {error.message}."])
     verdicts = {problem for problem, _ in rows}

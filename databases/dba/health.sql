@@ -14,25 +14,31 @@ WITH width AS MATERIALIZED (
     SELECT c.oid, c.relpages, c.reltuples, i.indexrelid IS NOT NULL AS is_index,
            coalesce(substring(c.reloptions::text FROM 'fillfactor=(\d+)')::int,
                     CASE WHEN i.indexrelid IS NULL THEN 100 ELSE 90 END) / 100.0 AS fill,
-           ceil(sum(w.bytes) / 8) * 8 + CASE WHEN i.indexrelid IS NULL THEN 28 ELSE 12 END AS row_bytes
+           ceil(sum(w.bytes) / 8) * 8 + CASE WHEN i.indexrelid IS NULL THEN 28 ELSE 12 END AS row_bytes,
+           every(w.bytes IS NOT NULL) AS measured
     FROM pg_class c
     LEFT JOIN pg_index i ON i.indexrelid = c.oid
     JOIN pg_class t ON t.oid = coalesce(i.indrelid, c.oid)
     JOIN pg_namespace n ON n.oid = t.relnamespace
-    JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum > 0 AND (i.indkey IS NULL OR a.attnum = ANY (i.indkey))
-    JOIN width w ON (w.schemaname, w.tablename, w.attname) = (n.nspname, t.relname, a.attname)
+    JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum > 0 AND NOT a.attisdropped
+                       AND (i.indkey IS NULL OR a.attnum = ANY (i.indkey))
+    LEFT JOIN width w ON (w.schemaname, w.tablename, w.attname) = (n.nspname, t.relname, a.attname)
     WHERE c.relpages > 1000 AND c.reltuples >= 0
       AND (c.relkind IN ('r', 'm') OR i.indexprs IS NULL AND c.relam = (SELECT oid FROM pg_am WHERE amname = 'btree'))
     GROUP BY c.oid, i.indexrelid
 ), sized AS (
-    SELECT oid, is_index, relpages * current_setting('block_size')::numeric AS size, reltuples * row_bytes / fill AS needed
+    SELECT oid, is_index, measured,
+           relpages * current_setting('block_size')::numeric AS size, reltuples * row_bytes / fill AS needed
     FROM relation
 )
-SELECT true, format('%s takes %s and needs about %s. %s', oid::regclass, pg_size_pretty(size),
+(SELECT true, format('%s takes %s and needs about %s. %s', oid::regclass, pg_size_pretty(size),
                     pg_size_pretty(round(needed::numeric)),
                     CASE WHEN is_index THEN 'REINDEX CONCURRENTLY would shrink it.'
                          ELSE 'VACUUM FULL (which locks it) or pg_repack would shrink it.' END)
-FROM sized WHERE size > 2 * needed ORDER BY size - needed DESC
+ FROM sized WHERE measured AND size > 2 * needed ORDER BY size - needed DESC)
+UNION ALL
+SELECT NULL, format('%s large tables and indexes were not checked: they lack statistics that this role may read.', count(*))
+FROM sized WHERE NOT measured HAVING count(*) > 0
 
 -- check: dead_rows
 SELECT true, format('%s has %s dead rows to %s live ones. VACUUM it, and look for a long transaction.',
@@ -52,6 +58,8 @@ ORDER BY c.relpages DESC
 -- An index is redundant if another starts with the same columns, in the same order and with the same rules.
 WITH keyed AS MATERIALIZED (
     SELECT i.indexrelid, i.indrelid, c.relam, i.indisunique, i.indisprimary, i.indisexclusion,
+           concat(i.indimmediate, to_jsonb(i) -> 'indnullsnotdistinct') AS rules,
+           i.indisreplident OR i.indexrelid IN (SELECT conindid FROM pg_constraint WHERE contype = 'f') AS relied_on,
            i.indnatts > i.indnkeyatts AS includes, string_to_array(i.indkey::text, ' ') AS columns,
            (SELECT amname = 'btree' FROM pg_am WHERE oid = c.relam) AS btree,
            concat(pg_get_expr(i.indexprs, i.indrelid), '|', pg_get_expr(i.indpred, i.indrelid)) AS expressions,
@@ -64,10 +72,11 @@ WITH keyed AS MATERIALIZED (
 SELECT true, format('%s on %s adds nothing to %s.', a.indexrelid::regclass, a.indrelid::regclass,
                     min(b.indexrelid::regclass::text))
 FROM keyed a JOIN keyed b USING (indrelid, relam, expressions)
-WHERE NOT a.indisexclusion AND a.keys = b.keys[:cardinality(a.keys)] AND (NOT a.includes OR a.columns <@ b.columns)
+WHERE NOT a.indisexclusion AND NOT a.relied_on AND (NOT a.indisunique OR a.rules = b.rules)
+  AND a.keys = b.keys[:cardinality(a.keys)] AND (NOT a.includes OR a.columns <@ b.columns)
   AND CASE WHEN a.keys <> b.keys THEN a.btree AND NOT a.indisunique
-           ELSE (a.indisprimary, a.indisunique, cardinality(a.columns), b.indexrelid)
-              < (b.indisprimary, b.indisunique, cardinality(b.columns), a.indexrelid) END
+           ELSE (a.indisprimary, a.indisunique, a.relied_on, cardinality(a.columns), b.indexrelid)
+              < (b.indisprimary, b.indisunique, b.relied_on, cardinality(b.columns), a.indexrelid) END
 GROUP BY a.indexrelid, a.indrelid ORDER BY 2
 
 -- check: invalid_indexes
@@ -95,7 +104,8 @@ WITH fed AS (
     FROM pg_depend d JOIN pg_attrdef f ON f.oid = d.objid
     WHERE d.classid = 'pg_attrdef'::regclass AND d.refclassid = 'pg_class'::regclass
 ), used AS (
-    SELECT s.seqrelid, s.seqstart::numeric AS first, has_sequence_privilege(s.seqrelid, 'SELECT, USAGE') AS readable,
+    SELECT s.seqrelid, CASE WHEN s.seqincrement > 0 THEN least(s.seqstart, 0) ELSE greatest(s.seqstart, 0) END::numeric AS first,
+           has_sequence_privilege(s.seqrelid, 'SELECT, USAGE') AS readable,
            CASE WHEN has_sequence_privilege(s.seqrelid, 'SELECT, USAGE') THEN pg_sequence_last_value(s.seqrelid) END AS latest,
            CASE WHEN s.seqincrement > 0 THEN least(s.seqmax, room.most) ELSE greatest(s.seqmin, -room.most) END AS last
     FROM pg_sequence s

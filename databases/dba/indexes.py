@@ -1,7 +1,6 @@
 """Finds indexes that would make a query cheaper, by planning it against hypothetical ones. Nothing is built or run."""
 
 import re
-from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -17,6 +16,7 @@ _MOST_COLUMNS = 3
 _MOST_CANDIDATES = 30
 _WORTHWHILE = 0.9  # an index, or one more column in it, has to save a tenth of the cost
 _CLAUSES = ("Filter", "Index Cond", "Recheck Cond", "Hash Cond", "Merge Cond", "Join Filter", "Sort Key", "Group Key")
+_NO_OPERATOR_CLASS = "42704"
 _INSTALL = "Install it on the server (on Debian, the package postgresql-<version>-hypopg)"
 
 
@@ -42,6 +42,7 @@ class Advice(msgspec.Struct):
     database: str
     cost: float
     indexes: list[Suggestion]
+    untried: list[str]  # tables that the plan reaches and the role may not read itself, as behind a view
 
     def text(self) -> str:
         lines = [
@@ -53,6 +54,8 @@ class Advice(msgspec.Struct):
             if lines
             else f"No B-tree index on this query's columns lowers its estimated cost of {self.cost:.2f} by a tenth."
         )
+        if self.untried:
+            verdict += f" Not tried, since this role may not read them: {', '.join(self.untried)}."
         return "\n".join([f"Database: {self.database}\n", *lines, verdict])
 
 
@@ -73,8 +76,11 @@ class _Planner:
     async def best(self, chosen: list[_Index], candidates: list[_Index], cost: float) -> tuple[float, _Index] | None:
         costs = []
         for candidate in candidates:
-            with suppress(SqlError):  # a type that has no B-tree, such as json
+            try:
                 costs.append(((await self.plan([*chosen, candidate]))["Total Cost"], candidate))
+            except SqlError as error:
+                if error.sqlstate != _NO_OPERATOR_CLASS:  # as for json, which has no B-tree
+                    raise
         return min(costs) if costs and min(costs)[0] < cost * _WORTHWHILE else None
 
     async def size(self, index: _Index) -> str:
@@ -86,8 +92,8 @@ async def suggest(runner: Runner, query: str) -> Advice:
     """Greedy: takes the best column, widens that index while it pays, and starts again."""
     planner = _Planner(runner, query, await extensions.schema_of(runner, "hypopg", _INSTALL))
     plan = await planner.plan([])
-    candidates = await _candidates(runner, plan)
-    advice = Advice(runner.target.name, cost := plan["Total Cost"], [])
+    candidates, untried = await _candidates(runner, plan)
+    advice = Advice(runner.target.name, cost := plan["Total Cost"], [], untried)
     chosen: list[_Index] = []
     while len(chosen) < _MOST_INDEXES and (best := await planner.best(chosen, candidates, cost)):
         while len((index := best[1]).columns) < _MOST_COLUMNS:
@@ -101,17 +107,21 @@ async def suggest(runner: Runner, query: str) -> Advice:
     return advice
 
 
-async def _candidates(runner: Runner, plan: plans.Node) -> list[_Index]:
+async def _candidates(runner: Runner, plan: plans.Node) -> tuple[list[_Index], list[str]]:
     """One for each column that the plan filters, joins, sorts or groups by."""
     tables = {(table.schema, table.name): table for table in await catalog.tables(runner)}
     clauses = " ".join(str(node[key]) for node in plans.nodes(plan) for key in _CLAUSES if key in node)
-    candidates = []
+    candidates, untried = [], set()
     for node in plans.nodes(plan):
-        if table := tables.get((node.get("Schema", ""), node.get("Relation Name", ""))):
+        if "Relation Name" not in node or node["Node Type"] == "Foreign Scan":
+            continue
+        if (table := tables.get((node["Schema"], node["Relation Name"]))) is None:
+            untried.add(f"{node['Schema']}.{node['Relation Name']}")
+        else:
             alias = rf'(?<![\w"])"?{re.escape(node["Alias"])}"?\.'
             candidates += [
                 _Index(table.partition_of or table.sql_name, (column.sql_name,))
                 for column in table.columns
                 if re.search(rf"{alias}{re.escape(column.sql_name)}(?!\w)", clauses)
             ]
-    return list(dict.fromkeys(candidates))[:_MOST_CANDIDATES]
+    return list(dict.fromkeys(candidates))[:_MOST_CANDIDATES], sorted(untried)[:_MOST_CANDIDATES]

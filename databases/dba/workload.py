@@ -20,7 +20,7 @@ _TOP = r"""
            sum(calls) AS calls, sum(rows) AS rows, sum(shared_blks_read) AS blocks_read,
            round((100 * sum(total_exec_time) / nullif(sum(sum(total_exec_time)) OVER (), 0))::numeric, 1),
            left(regexp_replace(regexp_replace(query, '\s+', ' ', 'g'),
-                               '(password|connection)\M.*''.*', '\1 [hidden]', 'i'), 1000)
+                               '(password|connection)\M.*(''|\$([a-z_]\w*)?\$).*', '\1 [hidden]', 'i'), 1000)
     FROM {schema}.pg_stat_statements
     WHERE dbid = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())
       AND query !~* '^(begin|commit|rollback|set|discard)\M'

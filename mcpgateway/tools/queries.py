@@ -33,7 +33,7 @@ async def query_database(call: Call, arguments: Query) -> Result:
 
 class Counting(OnDatabase):
     table: Annotated[str, about("Table name.", min_length=1, max_length=200)]
-    schema: Annotated[str, about("Its schema.", max_length=200)] = "public"
+    schema: Annotated[str, about("Default: public.", max_length=200)] = ""
     where: Annotated[str, about("A condition, without the word WHERE.")] = ""
 
 
@@ -48,23 +48,35 @@ class Count(msgspec.Struct):
 
 async def count_rows(call: Call, arguments: Counting) -> Count:
     runner = await call.runner(arguments.database)
-    schema_name, name = arguments.schema or "public", arguments.table
-    # Forgives another letter case, a qualified name and a schema left out, where that means one table only.
-    found = lookup.named(await catalog.tables(runner), name)
-    found = [table for table in found if table.schema == schema_name] or (found if schema_name == "public" else [])
-    if len(found) == 1:
-        schema_name, name = found[0].schema, found[0].name
-    query = f"SELECT COUNT(*) FROM {'.'.join('"' + part.replace('"', '""') + '"' for part in (schema_name, name))}"
     if where := arguments.where.strip():
         # Only a condition parses both in brackets and, when the query runs, without them.
         try:
             await statements.parse(statements.encode(f"SELECT WHERE ({where}\n)"))
         except SqlError as error:
             raise Invalid(f"`where` must be one condition, without the word WHERE: {error.message}.") from None
-        query += f" WHERE {where}"
-    result = await query_database(Call(call.caller, call.door), Query(query, database=runner.target.name))
-    call.rows = 1
-    return Count(result.database, query, int(str(result.rows[0][0])))
+
+    async def count(*name: str) -> Count:
+        table = ".".join(f'"{part.replace('"', '""')}"' for part in name)
+        query = f"SELECT COUNT(*) FROM {table}{where and f' WHERE {where}'}"
+        try:
+            ((count,),) = (await runner.query(query)).rows
+        except SqlError as error:
+            await hints.add(error, runner, query)
+            error.position = 0  # it is in a text that the caller has not seen
+            raise
+        call.rows = 1
+        return Count(runner.target.name, query, int(str(count)))
+
+    try:
+        return await count(arguments.schema or "public", arguments.table)
+    except SqlError as error:
+        if error.sqlstate != hints.NO_SUCH_TABLE:
+            raise
+        # Forgives another letter case, a qualified name and a schema left out, where that means one table only.
+        tables = [table for table in await catalog.tables(runner) if arguments.schema in ("", table.schema)]
+        if len(found := lookup.named(tables, arguments.table)) != 1:
+            raise
+    return await count(found[0].schema, found[0].name)
 
 
 class Explaining(OnDatabase):
@@ -91,7 +103,13 @@ class Plan(msgspec.Struct):
 async def execute_explain(call: Call, arguments: Explaining) -> Plan:
     runner = await call.runner(arguments.database)
     options = f"ANALYZE {arguments.analyze}, BUFFERS {arguments.analyze and arguments.buffers},"
-    explained = await runner.plan(arguments.query, options)
+    try:
+        explained = await runner.plan(arguments.query, options)
+    except SqlError as error:
+        await hints.add(error, runner, arguments.query)
+        raise
+    if len(explained) > _LONGEST_PLAN:  # most of it is indentation
+        explained = msgspec.json.format(explained, indent=-1)
     plan = plans.load(explained)
     shown = explained if arguments.format == "json" else plans.text(plan)
     return Plan(runner.target.name, arguments.query, shown, plans.findings(plan))
