@@ -23,6 +23,8 @@ type Send = Callable[[Event], Awaitable[None]]
 
 # Watching for a hang-up takes a task, which most calls finish too soon to need.
 _WATCH_AFTER = 0.05
+_JSON = (b"content-type", b"application/json")
+_BODY_LIMIT = settings.BODY_LIMIT
 
 
 class Consumer:
@@ -45,7 +47,7 @@ class Consumer:
 
     @classmethod
     def as_asgi(cls) -> Any:
-        return lambda scope, receive, send: cls(scope, receive, send)._serve()
+        return lambda scope, receive, send: cls(scope, receive, send).serve()
 
     def screen(self) -> None:
         """What is checked even before who is calling."""
@@ -63,7 +65,7 @@ class Consumer:
 
     async def reply(self, content: object, status: int = 200, headers: Iterable[tuple[bytes, bytes]] = ()) -> None:
         body = b"" if content is None else msgspec.json.encode(content)
-        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body)), *headers]
+        headers = [_JSON, (b"content-length", b"%d" % len(body)), *headers]
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
         await self._send({"type": "http.response.body", "body": body})
 
@@ -81,7 +83,7 @@ class Consumer:
             more = batch[-1] is not None
             await self._send({"type": "http.response.body", "body": b"".join(filter(None, batch)), "more_body": more})
 
-    async def _serve(self) -> None:
+    async def serve(self) -> None:
         try:
             self.screen()
             try:
@@ -90,7 +92,7 @@ class Consumer:
                 return await self.handle_stranger(error)
             for scope in self.rates:
                 ratelimits.spend(scope, caller.id)
-            body = await self.read_body(settings.BODY_LIMIT)
+            body = await self.read_body(_BODY_LIMIT)
             self.task = asyncio.current_task()
             alarms.start(_WATCH_AFTER, self._watch)
             await self.handle(caller, body)
@@ -145,7 +147,7 @@ def bounded(django: Callable[[Any, Any, Any], Awaitable[None]]) -> Any:
     async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:
         consumer = Consumer(scope, receive, send)
         try:
-            waiting = [{"type": "http.request", "body": await consumer.read_body(settings.BODY_LIMIT)}]
+            waiting = [{"type": "http.request", "body": await consumer.read_body(_BODY_LIMIT)}]
         except TrunklineError as error:
             return await consumer._refuse(error)
 

@@ -1,8 +1,8 @@
 """Per-user sliding windows, in memory."""
 
 import threading
-import time
-from collections import defaultdict, deque
+from collections import deque
+from time import monotonic
 
 from django.conf import settings
 
@@ -12,35 +12,36 @@ _SLOTS = 600  # calls are counted per 600th of the window, so memory does not gr
 
 
 class _Window:
-    def __init__(self) -> None:
-        self.total = 0
-        self.slots: deque[list[int]] = deque()  # [slot, calls in it]
+    def __init__(self, scope: str) -> None:
+        self._scope = scope
+        self._limit, self._period = settings.RATES[scope]
+        self._lock = threading.Lock()
+        self._total = 0
+        self._slot = self._calls = 0  # the current slot
+        self._earlier: deque[tuple[int, int]] = deque()
 
-    def wait(self, slot: int, limit: int) -> int:
-        """How many slots must pass before there is room for a call."""
-        while self.slots and self.slots[0][0] < slot - _SLOTS:
-            self.total -= self.slots.popleft()[1]
-        return self.slots[0][0] + _SLOTS + 1 - slot if self.total >= limit else 0
+    def spend(self) -> None:
+        with self._lock:
+            if (slot := int(monotonic() * _SLOTS / self._period)) != self._slot:
+                self._advance(slot)
+            if self._total >= self._limit:
+                wait = ((self._earlier[0][0] if self._earlier else slot) + _SLOTS + 1 - slot) * self._period / _SLOTS
+                message = f"You have reached the {self._scope} rate limit of {self._limit} calls in {self._period} s."
+                raise RateLimited(message, min(self._period, wait))
+            self._total += 1
+            self._calls += 1
 
-    def add(self, slot: int) -> None:
-        self.total += 1
-        if self.slots and self.slots[-1][0] == slot:
-            self.slots[-1][1] += 1
-        else:
-            self.slots.append([slot, 1])
+    def _advance(self, slot: int) -> None:
+        if self._calls:
+            self._earlier.append((self._slot, self._calls))
+        self._slot, self._calls = slot, 0
+        while self._earlier and self._earlier[0][0] < slot - _SLOTS:
+            self._total -= self._earlier.popleft()[1]
 
 
-_windows: defaultdict[tuple[str, int | str], _Window] = defaultdict(_Window)
-_lock = threading.Lock()
+_windows: dict[tuple[str, int | str], _Window] = {}
 
 
 def spend(scope: str, who: int | str) -> None:
     """`who` is a user's id or, before sign-in, an address."""
-    limit, period = settings.RATES[scope]
-    with _lock:
-        slot = int(time.monotonic() * _SLOTS / period)
-        window = _windows[scope, who]
-        if wait := window.wait(slot, limit):
-            message = f"You have reached the {scope} rate limit of {limit} calls in {period} s."
-            raise RateLimited(message, min(period, wait * period / _SLOTS))
-        window.add(slot)
+    (_windows.get((scope, who)) or _windows.setdefault((scope, who), _Window(scope))).spend()

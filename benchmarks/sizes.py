@@ -8,6 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
+from tests.support.api import Api, call, sleep
+from tests.support.processes import eventually
+
 AGGREGATE = "SELECT bid, count(DISTINCT aid % 1000), avg(sqrt(aid::numeric)) FROM pgbench_accounts GROUP BY bid"
 PARALLEL_AGGREGATE = "SELECT bid, avg(sqrt(aid::numeric)) FROM pgbench_accounts GROUP BY bid"
 AREAS = ["billing", "crm", "hr", "ops", "sales", "stock", "support", "tax", "travel", "web"]
@@ -20,6 +23,7 @@ def report(postgres, contenders):
     _million_rows(contenders)
     _aggregates(postgres, ours)
     _wide_schema(postgres, ours)
+    _stopping(postgres, ours[0])
     print("\n| `tools/list` | Bytes |\n|---|---|")
     for contender in contenders:
         if not contender.url.endswith("/execute"):
@@ -35,11 +39,11 @@ def _million_rows(contenders):
         process = psutil.Process(contender.pid)
         before = peak = process.memory_info().rss
         with ThreadPoolExecutor() as executor:
-            call = executor.submit(contender.post, contender.query("SELECT * FROM pgbench_accounts"))
-            while not call.done():
+            pending = executor.submit(contender.post, contender.query("SELECT * FROM pgbench_accounts"))
+            while not pending.done():
                 time.sleep(0.002)
                 peak = max(peak, process.memory_info().rss)
-        text, seconds = call.result()
+        text, seconds = pending.result()
         assert contender.last_row.replace("LAST", "100") in text
         print(f"| {contender.name} | {seconds * 1000:,.0f} ms | {(peak - before) / 1e6:,.1f} MB |")
 
@@ -83,3 +87,22 @@ def _wide_schema(postgres, ours):
     for name in reversed(names):
         postgres.sql(f"DROP TABLE wide.{name}")
     postgres.sql("VACUUM")
+
+
+def _stopping(postgres, contender):
+    api = Api(contender.url.removesuffix("/mcp/v1"), contender.token)
+    cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
+    ways = {
+        "Hang-up": lambda connection: connection.close(),
+        "`notifications/cancelled`": lambda _: api.post("/mcp", json=cancel),
+        "The 30 s timeout, counted from its end": lambda _: time.sleep(30),
+    }
+    print("\n| Stopping a query | Gone from the server within |\n|---|---|")
+    for title, stop in ways.items():
+        query = sleep()
+        with api.pending("/mcp", call(query)) as connection:
+            eventually(lambda query=query: postgres.running(query))
+            stop(connection)
+            started = time.perf_counter()
+            eventually(lambda query=query: not postgres.running(query))
+            print(f"| {title} | {(time.perf_counter() - started) * 1000:,.0f} ms |")

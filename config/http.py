@@ -1,9 +1,11 @@
-"""uvicorn's HTTP protocol, made to send a reply's head and body in one packet instead of two."""
+"""uvicorn's HTTP protocol, made to send a reply's head and body in one packet, and to time idleness cheaply."""
 
 import asyncio
 from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from core import alarms
 
 
 class _Gathering:
@@ -34,6 +36,18 @@ class _Gathering:
 
 
 class Protocol(HttpToolsProtocol):
+    def on_response_complete(self) -> None:
+        if self.pipeline:
+            super().on_response_complete()
+        else:
+            self.flow.resume_reading()
+            alarms.start(self.timeout_keep_alive, self.timeout_keep_alive_handler)
+
+    def _unset_keepalive_if_required(self) -> None:
+        alarms.clear(self.timeout_keep_alive_handler)
+        if self.timeout_keep_alive_task:
+            super()._unset_keepalive_if_required()
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _Gathering(transport))

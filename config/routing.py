@@ -32,11 +32,14 @@ async def no_websockets(scope: dict[str, Any], receive: Receive, send: Send) -> 
 
 def with_shortcuts(router: Any) -> Any:
     """Takes a bearer call straight to its consumer. The routers would add a twelfth to a small call."""
-    fixed = {f"/{route}": consumer.as_asgi() for route, consumer in HOT_LANE.items() if "<" not in route}
+    fixed = {f"/{route}": consumer for route, consumer in HOT_LANE.items() if "<" not in route}
 
     async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:
-        direct = scope["type"] == "http" and b"authorization" in dict(scope["headers"])
-        await (fixed.get(scope["path"], router) if direct else router)(scope, receive, send)
+        if scope["type"] == "http" and (kind := fixed.get(scope["path"])):
+            consumer = kind(scope, receive, send)
+            if b"authorization" in consumer.headers:
+                return await consumer.serve()
+        return await router(scope, receive, send)  # type: ignore[no-any-return]
 
     return application
 

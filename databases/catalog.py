@@ -24,8 +24,8 @@ class _Relation(msgspec.Struct):
     rows: int
     comment: str | None
     root: int | None
-    # number, name, name in SQL, type, NOT NULL, comment, enum labels
-    columns: list[tuple[int, str, str, str, bool, str | None, list[str] | None]]
+    # number, name in SQL, type, NOT NULL, comment, enum labels
+    columns: list[tuple[int, str, str, bool, str | None, list[str] | None]]
     # kind, column numbers, the table referred to, its column numbers
     keys: list[tuple[str, list[int], int, list[int]]]
 
@@ -46,7 +46,7 @@ async def tables(runner: Runner) -> list[Table]:
 def _link(relations: dict[int, _Relation]) -> list[Table]:
     partitions = Counter(relation.root for relation in relations.values())
     linked = {oid: _table(relation, partitions[oid]) for oid, relation in relations.items()}
-    names = {oid: {column[0]: column[2] for column in relation.columns} for oid, relation in relations.items()}
+    names = {oid: {column[0]: column[1] for column in relation.columns} for oid, relation in relations.items()}
     leaf_rows: Counter[int | None] = Counter()
     for relation in relations.values():
         leaf_rows[relation.root] += max(0, relation.rows) if relation.kind != "p" else 0
@@ -84,8 +84,8 @@ def _table(relation: _Relation, partition_count: int) -> Table:
         row_estimate=relation.rows if relation.rows >= 0 and relation.kind != "v" else None,  # -1: never analysed
         partition_count=partition_count,
         columns=[
-            TableColumn(name, sql_name, type_name, not required, _cut(comment), labels or [])
-            for _, name, sql_name, type_name, required, comment, labels in relation.columns
+            TableColumn(name, type_name, not required, _cut(comment), labels or [])
+            for _, name, type_name, required, comment, labels in relation.columns
         ],
     )
 

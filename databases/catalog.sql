@@ -21,7 +21,7 @@ SELECT json_build_object(
     'root', CASE WHEN r.relispartition THEN pg_partition_root(r.oid)::oid::int8 END,
     'columns', ARRAY(
         SELECT json_build_array(
-            a.attnum, a.attname, quote_ident(a.attname), format_type(a.atttypid, a.atttypmod), a.attnotnull,
+            a.attnum, quote_ident(a.attname), format_type(a.atttypid, a.atttypmod), a.attnotnull,
             d.description,
             CASE WHEN a.atttypid >= 16384 THEN (
                 SELECT json_agg(e.enumlabel ORDER BY e.enumsortorder)

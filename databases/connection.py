@@ -16,7 +16,7 @@ from core.conninfo import reason
 from core.errors import Unavailable
 from databases.errors import ConnectionLost, SqlError
 from databases.meter import Meter
-from databases.page import Page
+from databases.page import SMALL, Page
 
 _MOST_NOTICES = 10
 _LONGEST_MESSAGE = 2_000  # an error can quote a value of any size
@@ -32,7 +32,8 @@ class Flooded(Exception):
 
 
 class Connection:
-    def __init__(self, connection: psycopg.AsyncConnection) -> None:
+    def __init__(self, connection: psycopg.AsyncConnection, *, has_timeout: bool) -> None:
+        self.has_timeout = has_timeout
         self._connection = connection
         self._pg = connection.pgconn
         self._loader = Transformer()
@@ -42,7 +43,7 @@ class Connection:
         self._page = _NO_PAGE
         self._statement = self._main = 0
         self.setting = self._pg.parameter_status
-        self.busy = self.closed = self.used = False
+        self.busy = self.closed = self.used = self._has_grown = False
         self.idle_since = 0.0
         # libpq closes its own descriptor without notice, so the loop watches a copy. Watching it while
         # idle too means that a connection which the server has closed is never handed out.
@@ -123,17 +124,19 @@ class Connection:
     def _receive(self) -> None:
         pg = self._pg
         try:
-            if self._statement:
-                self._page.allowance -= self._meter.consume()
-                if self._page.allowance < 0:
+            if self._statement or self._has_grown:
+                page = self._page
+                page.received += self._meter.consume()
+                self._has_grown |= page.received > SMALL // 2  # libpq's buffer, which never shrinks
+                if page.received > page.allowance:
                     raise Flooded
-            else:  # the first read, which is the only one for a small result
+            else:  # the first read, the only one for a small result, takes no more than libpq's buffer holds
                 pg.consume_input()
             while self.busy and not pg.is_busy():
                 result = pg.get_result()
                 if result is None:
                     self._statement += 1
-                    if self._statement == self._main and self._page.by_row and not self._page.error:
+                    if self._page.by_row and self._statement == self._main and not self._page.error:
                         pg.set_single_row_mode()
                 elif (status := result.status) != _COMMAND_OK or self._statement == self._main:
                     self._take(result, status)

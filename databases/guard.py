@@ -6,6 +6,7 @@ tomorrow is covered too.
 
 import time
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 
 import msgspec
 from msgspec.structs import replace
@@ -99,11 +100,14 @@ _REMEMBER_SECONDS = 60
 _REMEMBER_NAMES = 10_000
 
 
+@lru_cache(maxsize=1024)
+def _names_a_catalog(relations: frozenset[str]) -> bool:
+    return any(name.startswith("pg_") or name in _CREDENTIALS for name in relations)
+
+
 def concerns(statement: Statement) -> bool:
     """False for a statement that names nothing but ordinary tables and columns."""
-    return bool(statement.calls or statement.fields or statement.shown_setting) or any(
-        name.startswith("pg_") or name in _CREDENTIALS for name in statement.relations
-    )
+    return bool(statement.calls or statement.fields or statement.shown_setting) or _names_a_catalog(statement.relations)
 
 
 class Guard:

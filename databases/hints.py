@@ -34,13 +34,13 @@ async def add(error: SqlError, runner: Runner, query: str) -> None:
 def _about_column(name: str, used: list[Table], tables: list[Table]) -> str:
     sentences = []
     for table in used[:_MOST_TABLES]:
-        names = [column.sql_name for column in table.columns]
+        names = [column.name for column in table.columns]
         more = ", …" if names[_MOST_COLUMNS:] else ""
         sentences.append(f"The columns of {table.sql_name} are: {', '.join(names[:_MOST_COLUMNS])}{more}.")
     holders = [
         table.sql_name
         for table in tables
-        if not table.partition_of and any(column.name == name for column in table.columns)
+        if not table.partition_of and any(column.name.strip('"') == name for column in table.columns)
     ]
     if holders:
         sentences.append(f"There is a column {name} in: {', '.join(holders[:_MOST_TABLES])}.")

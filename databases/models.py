@@ -47,7 +47,7 @@ class Database(models.Model):
         default=30, validators=[MinValueValidator(1), MaxValueValidator(86400)], help_text="Seconds for one query."
     )
     pool_size = models.PositiveIntegerField(
-        default=20, validators=[MinValueValidator(1), MaxValueValidator(1000)], help_text="The most open connections."
+        default=10, validators=[MinValueValidator(1), MaxValueValidator(1000)], help_text="The most open connections."
     )
     time_zone = models.CharField(
         max_length=64, blank=True, help_text="Such as Europe/Zurich. Blank keeps the database's own."

@@ -11,6 +11,7 @@ from databases.errors import SqlError
 type Row = tuple[str | None, ...]
 
 _TEXT_OID = 25
+SMALL = 2**19  # bytes received, up to which a result fits any page and need not be weighed
 
 
 class Page:
@@ -25,10 +26,11 @@ class Page:
         self.wanted, self.room = rows, size
         self.allowance = allowance  # bytes that may arrive, kept or not
         self.by_row = by_row  # slower, but libpq then holds one row at a time
-        self._renewal = allowance if to_the_end else 0  # the allowance is then for each row
+        self._to_the_end = to_the_end  # the allowance is then for each row
         self.names: list[str] = []
         self.types: list[int] = []
         self.rows: list[Row] = []
+        self.received = 0
         self.truncated = False
         self.command = b""
         self.notices: list[str] = []
@@ -36,7 +38,8 @@ class Page:
 
     def add(self, result: PGresult, loader: abc.Transformer) -> None:
         self.command = result.command_status or b""
-        self.allowance = self._renewal or self.allowance
+        if self._to_the_end:
+            self.received = 0
         if not self.names:
             columns = range(result.nfields)
             self.names = [name.decode() for name in map(result.fname, columns) if name is not None]
@@ -47,9 +50,10 @@ class Page:
         loader.set_pgresult(result, set_loaders=False)
         rows = loader.load_rows(0, min(result.ntuples, self.wanted - len(self.rows)), tuple)
         loader.set_pgresult(None, set_loaders=False)
-        self.room -= _size(rows)
-        while self.room < 0 and rows:
-            self.room += _size(rows.pop())
+        if self.by_row or self.received > SMALL:
+            self.room -= _size(rows)
+            while self.room < 0 and rows:
+                self.room += _size(rows.pop())
         self.rows += rows
         self.truncated = len(rows) < result.ntuples
 

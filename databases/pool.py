@@ -26,6 +26,7 @@ class Pool:
         self._held: Counter[int] = Counter()
         self._queue: deque[tuple[int, asyncio.Future[None]]] = deque()
         self._idle: list[Connection] = []
+        self._is_direct = False
         self._sweep: asyncio.TimerHandle | None = None
 
     async def acquire(self, user_id: int, application: bytes) -> Connection:
@@ -56,12 +57,19 @@ class Pool:
         self._vacate(user_id)
 
     async def _connect(self, application: bytes) -> Connection:
-        # Named after the user who opens it, whose own calls then need not set the name.
-        conninfo = self._target.conninfo(application.decode())
+        """The opener's name and the timeout are set at start-up, which outlasts DISCARD ALL and spares each call."""
+        timed = self._is_direct
         try:
-            return Connection(await psycopg.AsyncConnection.connect(conninfo))
+            opened = await psycopg.AsyncConnection.connect(
+                self._target.conninfo(application.decode(), timed), autocommit=True
+            )
+            if not timed:  # a pooler would refuse or ignore the option, and shows itself by making up a process id
+                answer = await (await opened.execute("SELECT pg_catalog.pg_backend_pid()")).fetchone()
+                self._is_direct = answer == (opened.info.backend_pid,)
         except psycopg.Error as error:
+            self._is_direct = False
             raise Unavailable(f"Cannot reach the database '{self._target.name}': {reason(error)}.") from None
+        return Connection(opened, has_timeout=timed)
 
     async def _wait(self, user_id: int) -> None:
         turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -125,14 +126,15 @@ class Runner:
     async def _check_read(self, statement: Statement) -> None:
         if statement.write:
             raise Refused(f"{statement.write} is not a read, and this call is read-only. Use SELECT, EXPLAIN or SHOW.")
-        if guard.concerns(statement):
-            await self._shared.guard.check(statement, self.ask)
+        await self._shared.guard.check(statement, self.ask)
 
     async def _read(self, statement: Statement, sql: bytes, limit: int, offset: int) -> Page:
-        await self._check_read(statement)
+        if statement.write or guard.concerns(statement):
+            await self._check_read(statement)
         if statement.kind == "SelectStmt":
             # A subquery keeps parallel plans, which a cursor would turn off. The line break ends a trailing comment.
-            opening, closing, skip = b"SELECT * FROM (", b"\n) AS page LIMIT %d OFFSET %d" % (limit + 1, offset), 0
+            opening, closing, skip = b"SELECT * FROM (", b"\n) AS page LIMIT %d" % (limit + 1), 0
+            closing += b" OFFSET %d" % offset if offset else b""
         else:
             opening, closing, skip = b"", b"", offset
         capped, run = opening + sql[statement.span] + closing, self._shared.transactions.run
@@ -180,11 +182,11 @@ class Runner:
         if page.error:
             raise page.error
         known = self._shared.type_names
-        if unknown := [oid for oid in page.types if oid not in known]:
+        if not all(map(known.__contains__, page.types)):
             with suppress(Unavailable, SqlError):  # a committed write must not look as if it had failed
-                found = await self.ask(_TYPE_NAMES, msgspec.json.encode(unknown))
+                found = await self.ask(_TYPE_NAMES, msgspec.json.encode(page.types))
                 known.update((int(str(oid)), str(name)) for oid, name in found)
-        columns = [Column(name, known.get(oid, "unknown")) for name, oid in zip(page.names, page.types, strict=True)]
+        columns = list(map(Column, page.names, map(known.get, page.types, repeat("unknown"))))
         return Result(self.target.name, text, columns, page.rows, len(page.rows), page.truncated, offset)
 
 

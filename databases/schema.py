@@ -12,13 +12,13 @@ from databases.tables import Table
 
 BUDGET = 24_000  # characters
 _ONE_TABLE_BUDGET = 100_000
-_SEARCH_RESULTS = 8
+_SEARCH_RESULTS = 6
 _SEARCH_COLUMNS = 3
 _VECTOR_TYPES = ("vector", "halfvec", "sparsevec")
 
 # Deparsing these is slow and locks the table, so it is done for one table at a time.
 _DETAILS = b"""
-    SELECT a.attname, CASE
+    SELECT quote_ident(a.attname), CASE
         WHEN a.attidentity <> '' THEN 'GENERATED ' || CASE a.attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END
             || ' AS IDENTITY'
         WHEN a.attgenerated <> '' THEN 'GENERATED ALWAYS AS ' || pg_get_expr(d.adbin, d.adrelid)

@@ -6,10 +6,9 @@ _MOST_LABELS = 50
 
 
 class TableColumn(msgspec.Struct, rename="camel", omit_defaults=True):
-    name: str
-    sql_name: str
+    name: str  # as SQL needs it
     type: str
-    nullable: bool
+    nullable: bool = True
     comment: str = ""
     labels: list[str] = []
     default: str = ""
@@ -52,7 +51,7 @@ class Table(msgspec.Struct, rename="camel", omit_defaults=True):
             if len(columns) == 1:
                 inline[columns[0]] = inline.get(columns[0], "") + (target or f" {kind}")
         lines = [
-            *(_column(column, inline.get(column.sql_name, "")) for column in self.columns),
+            *(_column(column, inline.get(column.name, "")) for column in self.columns),
             *(f"{kind} ({', '.join(columns)}){target}" for columns, kind, target in keys if len(columns) > 1),
             *self.indexes,
             *(f"<- {key.table} ({', '.join(key.columns)}){_references(key)}" for key in self.referenced_by),
@@ -78,7 +77,7 @@ def _column(column: TableColumn, keys: str) -> str:
     if (left_out := len(column.labels) - _MOST_LABELS) > 0:
         labels += f", and {left_out} more"
     required = "" if column.nullable or "PRIMARY KEY" in keys else " NOT NULL"
-    words = [column.sql_name, column.type + (labels and f" ({labels})") + required + keys, column.default]
+    words = [column.name, column.type + (labels and f" ({labels})") + required + keys, column.default]
     return " ".join(filter(None, words)) + _remark(column.comment)
 
 

@@ -46,9 +46,11 @@ class Target:
             extra_functions=frozenset(database.extra_functions.replace(",", " ").split()),
         )
 
-    def conninfo(self, application: str = "trunkline") -> str:
+    def conninfo(self, application: str = "trunkline", with_timeout: bool = False) -> str:
         secrets = {key: decrypt(value) for key, value in self.encrypted.items() if value}
         fixed = {"client_encoding": "UTF8", "application_name": application}
+        if with_timeout:
+            fixed["options"] = f"{self.parameters.get('options', '')} -c statement_timeout={self.timeout}s"
         return make_conninfo(**_DEFAULTS | self.parameters | secrets | fixed)
 
 

@@ -69,7 +69,9 @@ class Transactions:
 
     def _opening(self, connection: Connection, application: bytes, commit: bool) -> tuple[bytes, ...]:
         """Everything is SET LOCAL, so nothing sticks to a server connection that PgBouncer lends to others."""
-        opening: tuple[bytes, ...] = (b"BEGIN" if commit else b"BEGIN READ ONLY", self._timeout_setting)
+        opening: tuple[bytes, ...] = (b"BEGIN" if commit else b"BEGIN READ ONLY",)
+        if not connection.has_timeout:
+            opening += (self._timeout_setting,)
         for name, value in (*self._settings, (b"application_name", application)):
             if connection.setting(name) != value:  # the server reports these, so most calls need set none
                 opening += (_set_local(name, value),)

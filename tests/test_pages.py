@@ -1,6 +1,7 @@
 """The public routes, and the pages in a real browser."""
 
 import re
+import socket
 
 import httpx
 import pytest
@@ -90,3 +91,9 @@ def test_the_api_browser_and_the_admin_load_from_this_server(page):
     expect(page.get_by_text("Run one tool").or_(page.locator('[data-path="/api/v1/tools/execute"]'))).to_be_visible()
     page.goto("/admin/")
     expect(page.get_by_role("link", name="Audit events").last).to_be_visible()
+
+
+def test_an_idle_connection_is_closed_and_pipelined_requests_are_answered(server):
+    with socket.create_connection(("127.0.0.1", server.port), timeout=20) as connection:
+        connection.sendall(b"POST /mcp HTTP/1.1\r\nHost: localhost\r\n\r\n" * 2)
+        assert connection.makefile("rb").read().count(b"401 Unauthorized") == 2

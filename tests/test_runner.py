@@ -123,7 +123,9 @@ def test_the_time_zone_and_the_user_reach_the_server(connect, postgres, new_user
 
 def test_the_timeout_stops_a_query(connect, postgres):
     api = connect(postgres.url("shop"), timeout=1)
-    assert "statement timeout (SQLSTATE 57014)" in api.error(sleep())
+    with ThreadPoolExecutor() as executor:  # the first connection sets it per call, and later ones at start-up
+        api.rows("SELECT 1")
+        assert all("statement timeout (SQLSTATE 57014)" in error for error in executor.map(api.error, [sleep()] * 3))
     assert "timeout" in api.error("SELECT stubborn()")  # which catches the server's own cancel
     eventually(lambda: not postgres.running("stubborn"), 5)
     assert api.rows("SELECT 1") == [["1"]]

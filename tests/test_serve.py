@@ -108,6 +108,7 @@ def test_stopping_saves_turns_cancels_queries_and_stores_the_audit(deployment, r
     chat = api.new_chat()
     vendors.script(Say(["So far", never := threading.Event()]))
     with (
+        server,
         api.pending("/mcp/v1", call(query)),
         api.stream("POST", f"/api/v1/chats/{chat}/stream", json={"query": "Go"}) as response,
     ):

@@ -120,8 +120,8 @@ async def _candidates(runner: Runner, plan: plans.Node) -> tuple[list[_Index], l
         else:
             alias = rf'(?<![\w"])"?{re.escape(node["Alias"])}"?\.'
             candidates += [
-                _Index(table.partition_of or table.sql_name, (column.sql_name,))
+                _Index(table.partition_of or table.sql_name, (column.name,))
                 for column in table.columns
-                if re.search(rf"{alias}{re.escape(column.sql_name)}(?!\w)", clauses)
+                if re.search(rf"{alias}{re.escape(column.name)}(?!\w)", clauses)
             ]
     return list(dict.fromkeys(candidates))[:_MOST_CANDIDATES], sorted(untried)[:_MOST_CANDIDATES]

@@ -99,7 +99,7 @@ class Migration(migrations.Migration):
                 (
                     "pool_size",
                     models.PositiveIntegerField(
-                        default=20,
+                        default=10,
                         help_text="The most open connections.",
                         validators=[
                             django.core.validators.MinValueValidator(1),
