@@ -23,6 +23,8 @@ class Meter:
         """In place of `consume_input`. Returns how many bytes it took."""
         try:
             portion = b"" if self._pg.flush() else os.read(self._socket, _PORTION)
+        except BlockingIOError:
+            return 0
         except OSError:
             portion = b""
         if not portion:  # libpq is still sending, or has a failure to find and report

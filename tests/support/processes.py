@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 TRUNKLINE = str(Path(sys.executable).with_name("trunkline"))
-_CONFIGURING = ("TRUNKLINE_", "ANTHROPIC_", "OPENAI_", "PG", "DJANGO_")
+_CONFIGURING = ("TRUNKLINE_", "ANTHROPIC_", "OPENAI_", "PG", "DJANGO_", "PYTHONDONTWRITEBYTECODE")
 
 
 def free_port():
