@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import signal
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from core import tasks
@@ -54,15 +56,30 @@ def run_uvicorn(application: Any, listener: socket.socket) -> None:
 def run_daphne(application: Any, listener: socket.socket) -> None:
     from daphne.endpoints import build_endpoint_description_strings
     from daphne.server import Server, twisted_loop
+    from twisted.internet.error import ReactorNotRunning
 
     host, port = listener.getsockname()[:2]
     listener.close()  # Twisted opens its own
-    Server(application, build_endpoint_description_strings(host, port), verbosity=0).run()
+    server = Server(application, build_endpoint_description_strings(host, port), signal_handlers=False, verbosity=0)
+
+    def stop() -> None:
+        with suppress(ReactorNotRunning):  # a second signal
+            server.stop()
+
+    # Through the loop, because Twisted swallows an exception that a signal raises inside its own code.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            twisted_loop.add_signal_handler(number, stop)
+    server.run()
+    # Daphne's own cancelling gives up at the first connection that is between requests.
+    for connection in server.connections.values():
+        if (request := connection.get("application_instance")) and not request.cancelling():
+            request.cancel()
     twisted_loop.run_until_complete(_wind_down())
 
 
 async def _wind_down() -> None:
-    # Both servers have cancelled their requests by now, but those have yet to react, by cancelling their queries.
+    # Requests have been cancelled by now, but they have yet to react, by cancelling their queries.
     if requests := [task for task in asyncio.all_tasks() if task.cancelling()]:
         await asyncio.wait(requests, timeout=1)
     await tasks.settle()

@@ -2,6 +2,7 @@
 
 import re
 import signal
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -109,6 +110,7 @@ def test_stopping_saves_turns_cancels_queries_and_stores_the_audit(deployment, r
     vendors.script(Say(["So far", never := threading.Event()]))
     with (
         server,
+        socket.create_connection(("127.0.0.1", server.port)),  # open, and idle
         api.pending("/mcp/v1", call(query)),
         api.stream("POST", f"/api/v1/chats/{chat}/stream", json={"query": "Go"}) as response,
     ):
