@@ -12,6 +12,7 @@ from unfold.widgets import UnfoldAdminPasswordWidget
 from core.errors import TrunklineError
 from databases import registration
 from databases.models import Database
+from databases.targets import ADDRESS_FIELDS
 
 _REDIRECTING = {"host", "port", "user", "options", "sslmode", "sslrootcert"}
 
@@ -37,7 +38,7 @@ class DatabaseForm(forms.ModelForm[Database]):
             self.add_error("password", "Enter the password again when you change where or how it is sent.")
         registration.set_secrets(self.instance, entered)
         # Limits can still be changed while the database is down.
-        connecting = {*registration.ADDRESS_FIELDS, *entered, "options", "time_zone"}
+        connecting = {*ADDRESS_FIELDS, *entered, "options", "time_zone"}
         if not self.errors and connecting & set(self.changed_data):
             try:
                 registration.try_out(self.instance)

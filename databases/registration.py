@@ -12,9 +12,8 @@ from core.conninfo import parse_url, reason
 from core.encryption import encrypt
 from core.errors import Invalid
 from databases.models import Database
-from databases.targets import Target, query_permission, write_permission
+from databases.targets import ADDRESS_FIELDS, Target, query_permission, write_permission
 
-ADDRESS_FIELDS = ("host", "port", "dbname", "user", "sslmode", "sslrootcert", "sslcert", "sslkey")
 SECRET_FIELDS = ("password", "sslpassword")
 # libpq's other secrets have no encrypted column, so they are not accepted.
 _UNSTORED_SECRETS = ("oauth_client_secret", "scram_client_key", "scram_server_key")

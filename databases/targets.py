@@ -11,6 +11,7 @@ from core.encryption import decrypt
 from core.errors import Forbidden
 from databases.models import Database, Selection
 
+ADDRESS_FIELDS = ("host", "port", "dbname", "user", "sslmode", "sslrootcert", "sslcert", "sslkey")
 _DEFAULTS = {"connect_timeout": "5", "keepalives_idle": "30", "keepalives_interval": "10", "keepalives_count": "3"}
 
 
@@ -28,9 +29,7 @@ class Target:
 
     @classmethod
     def of(cls, database: Database) -> "Target":
-        address = {
-            key: getattr(database, key) for key in ("host", "port", "sslmode", "sslrootcert", "sslcert", "sslkey")
-        }
+        address = {key: getattr(database, key) for key in ADDRESS_FIELDS}
         if database.on_own_server:
             address = {key: value for key, value in settings.OWN_DATABASE.items() if key != "password"}
         parameters = {**database.options, **address, "dbname": database.dbname, "user": database.user}

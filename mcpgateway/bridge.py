@@ -37,11 +37,9 @@ class Bridge:
         if request.id is not UNSET:
             self._running[request.id] = task = calls.create_task(self._forward(session, request, line))
             task.add_done_callback(lambda _: self._running.pop(request.id, None))
-        elif request.method == "notifications/cancelled":
-            wanted = (request.params or {}).get("requestId")
+        elif (wanted := request.cancels()) is not None and wanted in self._running:
             # Hanging up reaches whichever worker has the request. No other notification means anything to the server.
-            if isinstance(wanted, int | str) and wanted in self._running:
-                self._running[wanted].cancel()
+            self._running[wanted].cancel()
 
     async def _forward(self, session: aiohttp.ClientSession, request: RpcRequest, line: bytes) -> None:
         headers = {name: revisions.wrapped(value) for name, value in revisions.routing(request).items()}

@@ -80,8 +80,7 @@ class McpConsumer(Consumer):
         params = request.params or {}
         client = caller and (caller.id, caller.token_id, self.headers.get(b"mcp-session-id"))
         if request.id is UNSET:
-            wanted = params.get("requestId") if request.method == "notifications/cancelled" else None
-            if isinstance(wanted, int | str) and (task := _running.pop((client, wanted), None)):
+            if (wanted := request.cancels()) is not None and (task := _running.pop((client, wanted), None)):
                 task.cancel(_CANCEL)
             return None, 202
         key = (client, request.id)

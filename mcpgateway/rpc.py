@@ -23,6 +23,11 @@ class RpcRequest(msgspec.Struct):
     id: int | str | UnsetType | None = UNSET
     params: dict[str, Any] | None = None
 
+    def cancels(self) -> int | str | None:
+        """The id of the request that this notification cancels, if it does."""
+        wanted = (self.params or {}).get("requestId") if self.method == "notifications/cancelled" else None
+        return wanted if isinstance(wanted, int | str) else None
+
 
 class _Identified(msgspec.Struct):
     id: int | str
