@@ -1,22 +1,16 @@
 """One SQL call over MCP, beside MCP Toolbox and DBHub: `uv run python -m benchmarks.mcp`. Needs wrk."""
 
-import argparse
 import json
-import random
-import statistics
 import subprocess
-import tempfile
 import time
 from contextlib import ExitStack
-from pathlib import Path
+from functools import partial
 from typing import NamedTuple
 
 import httpx
-import psutil
 
-from benchmarks import peers, sizes
+from benchmarks import ours, peers, sizes, tables, wrk
 from tests.support.postgres import Postgres
-from tests.support.processes import Deployment
 
 SELECT = "SELECT aid, bid, abalance, filler FROM pgbench_accounts"
 WORKLOADS = {
@@ -60,79 +54,36 @@ class Contender(NamedTuple):
         return self.call("execute_sql", {"sql": sql})
 
 
-def load(contender, sql, rows, seconds):
-    """Calls per second, and the server's CPU microseconds per call."""
-    headers = [f"-H{name}: {value}" for name, value in contender.headers.items()]
-    script = Path(__file__).with_name("load.lua")
-    arguments = [contender.query(sql, rows), contender.last_row, str(rows), str(random.getrandbits(30))]
-    server = psutil.Process(contender.pid)
-    cpu = sum(server.cpu_times()[:2])
-    command = [
-        "wrk",
-        "-t1",
-        "--timeout=10s",
-        f"-c{CLIENTS}",
-        f"-d{seconds}s",
-        "-s",
-        script,
-        *headers,
-        contender.url,
-        "--",
-        *arguments,
-    ]
-    rate, failed = subprocess.check_output(command, text=True).rpartition("RESULT")[2].split()
-    if int(failed):
-        raise SystemExit(f"{contender.name} got {failed} replies wrong.")
-    return float(rate), (sum(server.cpu_times()[:2]) - cpu) / (float(rate) * seconds) * 1e6
+def load(sql, rows, contender, seconds):
+    body = contender.query(sql, rows)
+    return wrk.run(contender, contender.url, CLIENTS, seconds, body, "mcp.lua", contender.last_row, str(rows))
 
 
 def start(stack, postgres, database):
-    unlimited = "1000000000/min"  # raised, not bypassed
-    deployment = Deployment(
-        stack.enter_context(tempfile.TemporaryDirectory()),
-        TRUNKLINE_RATE_MCP=unlimited,
-        TRUNKLINE_RATE_API=unlimited,
-        OPENAI_BASE_URL="http://127.0.0.1:9",  # never called; it keeps the built-in model from downloading
-    )
-    server = stack.enter_context(deployment.serve())
-    deployment.output("adduser", "analyst")
-    deployment.output("adddatabase", "bench", postgres.url(database), "--grant", "analyst")
-    token, pid = deployment.output("token", "analyst"), server.process.pid
+    # Never called; it keeps the built-in model from downloading.
+    deployment, server, token = stack.enter_context(ours.trunkline(OPENAI_BASE_URL="http://127.0.0.1:9"))
+    deployment.output("adddatabase", "bench", postgres.url(database), "--grant", ours.USER)
+    toolbox, toolbox_pid = stack.enter_context(peers.toolbox(postgres, database))
+    dbhub, dbhub_pid = stack.enter_context(peers.dbhub(postgres, database))
     return [
-        Contender("Trunkline, MCP", f"{server.url}/mcp/v1", pid, r"\nLAST\t", token),
-        Contender("Trunkline, REST", f"{server.url}/api/v1/tools/execute", pid, '["LAST",', token),
-        Contender(
-            f"MCP Toolbox {peers.TOOLBOX}", *stack.enter_context(peers.toolbox(postgres, database)), r"\"aid\":LAST,"
-        ),
-        Contender(f"DBHub {peers.DBHUB}", *stack.enter_context(peers.dbhub(postgres, database)), r"\"aid\": LAST,"),
+        Contender("Trunkline, MCP", f"{server.url}/mcp/v1", server.process.pid, r"\nLAST\t", token),
+        Contender("Trunkline, REST", f"{server.url}/api/v1/tools/execute", server.process.pid, '["LAST",', token),
+        Contender(f"MCP Toolbox {peers.TOOLBOX}", f"{toolbox}/mcp", toolbox_pid, r"\"aid\":LAST,"),
+        Contender(f"DBHub {peers.DBHUB}", f"{dbhub}/mcp", dbhub_pid, r"\"aid\": LAST,"),
     ]
 
 
 def throughput(contenders, rounds, seconds):
     for title, (sql, rows) in WORKLOADS.items():
-        for contender in contenders:
-            load(contender, sql, rows, 2)  # warms it up
-        # Taking turns spreads the machine's slow spells over all of them.
-        runs = [[load(contender, sql, rows, seconds) for contender in contenders] for _ in range(rounds)]
-        by_contender = [list(zip(*column, strict=True)) for column in zip(*runs, strict=True)]
-        best_peer = max(
-            statistics.median(rates) for c, (rates, _) in zip(contenders, by_contender, strict=True) if not c.token
-        )
-        print(f"\n| {title} | Calls/s (median) | Range | To the faster peer | Server CPU per call |")
-        print("|---|---|---|---|---|")
-        for contender, (rates, cpu) in zip(contenders, by_contender, strict=True):
-            rate = statistics.median(rates)
-            figures = f"{rate:,.0f} | {min(rates):,.0f}-{max(rates):,.0f} | {rate / best_peer:.2f}x"
-            print(f"| {contender.name} | {figures} | {statistics.median(cpu):,.0f} µs |", flush=True)
+        results = wrk.take_turns(partial(load, sql, rows), contenders, rounds, seconds)
+        best_peer = max(runs.rate for contender, runs in results if not contender.token)
+        tables.heading(title, "Calls/s (median)", "Range", "To the faster peer", "Server CPU per call")
+        for contender, runs in results:
+            tables.row(contender.name, *runs.cells(best_peer))
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=5)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    options = parser.parse_args()
-    peers.install()
+    options = wrk.parser(__doc__, PARTS).parse_args()
     with ExitStack() as stack:
         postgres = stack.enter_context(Postgres())
         subprocess.run(
