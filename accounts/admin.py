@@ -70,18 +70,23 @@ class TokenAdmin(ModelAdmin):
         return TemplateResponse(request, "accounts/new_token.html", context)
 
 
-@admin.register(AuditEvent)
-class AuditEventAdmin(ModelAdmin):
-    list_display = ["at", "username", "door", "action", "database", "outcome", "rows", "duration_ms"]
-    list_filter = ["door", "outcome", "at"]
-    search_fields = ["=username", "=database", "=action", "arguments"]
+class ReadOnlyAdmin(ModelAdmin):
+    """For a record, which can be long and which nobody may change."""
+
     show_full_result_count = False
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 
-    def has_change_permission(self, request: HttpRequest, obj: AuditEvent | None = None) -> bool:
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
 
-    def has_delete_permission(self, request: HttpRequest, obj: AuditEvent | None = None) -> bool:
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+
+@admin.register(AuditEvent)
+class AuditEventAdmin(ReadOnlyAdmin):
+    list_display = ["at", "username", "door", "action", "database", "outcome", "rows", "duration_ms"]
+    list_filter = ["door", "outcome", "at"]
+    search_fields = ["=username", "=database", "=action", "arguments"]

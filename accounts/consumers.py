@@ -2,7 +2,7 @@
 
 import asyncio
 import io
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from typing import Any, ClassVar
 
 import msgspec
@@ -24,18 +24,23 @@ type Send = Callable[[Event], Awaitable[None]]
 # Watching for a hang-up takes a task, which most calls finish too soon to need.
 _WATCH_AFTER = 0.05
 _JSON = (b"content-type", b"application/json")
-_BODY_LIMIT = settings.BODY_LIMIT
+_HEARTBEAT_SECONDS = settings.HEARTBEAT_SECONDS
 
 
 class Consumer:
-    """One POST request. Subclasses implement `handle`, which is cancelled if the client hangs up."""
+    """One request. Subclasses implement `handle`, which is cancelled if the client hangs up."""
 
     rates: ClassVar[tuple[str, ...]]
-    # For the OpenAPI document: the body's type, and the reply's (None for an event stream).
-    request_shape: ClassVar[Any]
+    method: ClassVar[str] = "POST"
+    body_limit: ClassVar[int] = settings.BODY_LIMIT
+    # For the OpenAPI document: the types of the query, the body, the reply (None for an event stream) and an error.
+    query_shape: ClassVar[Any] = None
+    request_shape: ClassVar[Any] = None
     reply_shape: ClassVar[Any]
+    error_shape: ClassVar[Any] = ErrorReply
 
     _watcher: asyncio.Task[None] | None = None
+    _beating: asyncio.Task[None] | None = None
     _hung_up = _streaming = False
     task: Any
 
@@ -51,8 +56,8 @@ class Consumer:
 
     def screen(self) -> None:
         """What is checked even before who is calling."""
-        if self.scope["method"] != "POST":
-            raise MethodNotAllowed(self.scope["method"], "POST")
+        if self.scope["method"] != self.method:
+            raise MethodNotAllowed(self.scope["method"], self.method)
 
     async def handle(self, caller: Caller, body: bytes) -> None:
         raise NotImplementedError
@@ -69,19 +74,36 @@ class Consumer:
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
         await self._send({"type": "http.response.body", "body": body})
 
-    async def stream(self, frames: asyncio.Queue[bytes | None]) -> None:
-        """Relay event frames until None: all that are waiting in one write, and a heartbeat through silences."""
-        await self._send({"type": "http.response.start", "status": 200, "headers": sse.HEADERS})
-        self._streaming = more = True
-        while more:
-            try:
-                async with asyncio.timeout(settings.HEARTBEAT_SECONDS):
-                    batch = [await frames.get()]
-            except TimeoutError:
-                batch = [sse.HEARTBEAT]
-            batch += [frames.get_nowait() for _ in range(frames.qsize())]
-            more = batch[-1] is not None
-            await self._send({"type": "http.response.body", "body": b"".join(filter(None, batch)), "more_body": more})
+    async def stream[T](self, batches: AsyncGenerator[T], framed: Callable[[T], bytes]) -> None:
+        """Relay each batch in one write, at the client's pace, with a heartbeat through silences.
+
+        The status goes out with the first frame or heartbeat, so that a failure before then has a status of its own.
+        """
+        try:
+            alarms.start(_HEARTBEAT_SECONDS, self._beat)
+            async for batch in batches:
+                if frames := framed(batch):
+                    await self._write(frames)
+        finally:
+            alarms.clear(self._beat)
+            if self._beating:
+                self._beating.cancel()
+            await batches.aclose()
+        await self._write(b"", more=False)
+
+    async def _write(self, frames: bytes, *, more: bool = True) -> None:
+        if more:
+            alarms.start(_HEARTBEAT_SECONDS, self._beat)
+        if not self._streaming:
+            self._streaming = True
+            await self._send({"type": "http.response.start", "status": 200, "headers": sse.HEADERS})
+        await self._send({"type": "http.response.body", "body": sse.escaped(frames), "more_body": more})
+
+    def _beat(self) -> None:
+        if self._beating and not self._beating.done():  # the client is not reading
+            alarms.start(_HEARTBEAT_SECONDS, self._beat)
+        else:
+            self._beating = asyncio.create_task(self._write(sse.HEARTBEAT))
 
     async def serve(self) -> None:
         try:
@@ -92,25 +114,31 @@ class Consumer:
                 return await self.handle_stranger(error)
             for scope in self.rates:
                 ratelimits.spend(scope, caller.id)
-            body = await self.read_body(_BODY_LIMIT)
+            body = await self.read_body(self.body_limit)
             self.task = asyncio.current_task()
             alarms.start(_WATCH_AFTER, self._watch)
             await self.handle(caller, body)
         except asyncio.CancelledError:
             if not self._hung_up:
-                await self._refuse(Unavailable("The server is shutting down."))
+                await self.refuse(Unavailable("The server is shutting down."))
         except Exception as error:
-            await self._refuse(explain(error))
+            await self.refuse(explain(error))
         finally:
             alarms.clear(self._watch)
             if self._watcher:
                 self._watcher.cancel()
 
-    async def _refuse(self, error: TrunklineError) -> None:
-        if self._streaming:  # too late for a status, so the stream is left unfinished
-            return
+    async def refuse(self, error: TrunklineError) -> None:
+        if self._streaming:
+            return await self._write(self.error_frame(error), more=False)
         headers = [(name.encode(), value.encode()) for name, value in error.headers.items()]
-        await self.reply(ErrorReply(str(error)), error.status, headers)
+        return await self.reply(self.error_body(error), error.status, headers)
+
+    def error_body(self, error: TrunklineError) -> object:
+        return ErrorReply(str(error))
+
+    def error_frame(self, error: TrunklineError) -> bytes:
+        return sse.frame("error", self.error_body(error))
 
     async def authenticate(self) -> Caller:
         if authorization := self.headers.get(b"authorization"):
@@ -147,9 +175,9 @@ def bounded(django: Callable[[Any, Any, Any], Awaitable[None]]) -> Any:
     async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:
         consumer = Consumer(scope, receive, send)
         try:
-            waiting = [{"type": "http.request", "body": await consumer.read_body(_BODY_LIMIT)}]
+            waiting = [{"type": "http.request", "body": await consumer.read_body(consumer.body_limit)}]
         except TrunklineError as error:
-            return await consumer._refuse(error)
+            return await consumer.refuse(error)
 
         async def replay() -> Event:
             return waiting.pop() if waiting else await receive()

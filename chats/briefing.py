@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from accounts.callers import Caller
 from databases import catalog, schema
 from databases.runner import runner_for
-from llmproxy.gateway import Model
+from llmproxy.specs import Model
 from llmproxy.types import ToolSpec
 from mcpgateway import registry
 from mcpgateway.tools.queries import GET_SCHEMA_INFO, QUERY_DATABASE

@@ -1,7 +1,7 @@
 """A turn as the server-sent events of /api/v1."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from typing import Any
 from uuid import UUID
 
@@ -15,7 +15,7 @@ from chats.agent import AgentEvent, Ended
 from chats.parts import StepResult
 from chats.shapes import Shape, TokenUsage, ToolStep, tool_step
 from core import sse
-from core.errors import Forbidden, Invalid
+from core.errors import Forbidden, Invalid, TrunklineError
 from core.rest import explain
 from core.tasks import spawn
 from core.wire import parse
@@ -60,9 +60,21 @@ class StreamConsumer(Consumer):
 
         try:
             await asyncio.shield(spawn(begin()))  # a question that gets stored also gets answered
-            await self.stream(frames)
+            await self.stream(_waiting(frames), b"".join)
         finally:
             listening = False
+
+    def error_frame(self, error: TrunklineError) -> bytes:
+        return _error(str(error))
+
+
+async def _waiting(frames: asyncio.Queue[bytes | None]) -> AsyncGenerator[list[bytes]]:
+    """All the frames that are waiting, until None."""
+    more = True
+    while more:
+        batch = [await frames.get(), *(frames.get_nowait() for _ in range(frames.qsize()))]
+        more = batch[-1] is not None
+        yield [*filter(None, batch)]
 
 
 class _Narrator:
@@ -107,7 +119,10 @@ class _Narrator:
                 if len(msgspec.json.encode(event.data)) > _LONGEST_REPEATED:  # or every later event would carry it
                     self._steps[-1].result = None
             case Request() if self._debug:
-                yield "debug_prompt", event
+                yield (
+                    "debug_prompt",
+                    msgspec.to_builtins(event) | {"system": "\n\n".join(one.text for one in event.system)},
+                )
             case Finish() if self._debug:
                 yield "debug_finish", event
             case Ended(reason):

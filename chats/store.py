@@ -68,7 +68,7 @@ def open_exchange(
 
 
 def save_answer(answer: Message) -> None:
-    fields = ("parts", "reason", "error", "input_tokens", "output_tokens", "latency_ms")
+    fields = ("parts", "model", "reason", "error", "input_tokens", "output_tokens", "latency_ms")
     if not Message.objects.filter(pk=answer.pk).update(**{field: getattr(answer, field) for field in fields}):
         raise NotFound("The conversation was deleted before its answer was complete.")
 

@@ -18,10 +18,10 @@ from core.rest import explain
 from core.tasks import in_orm, spawn
 from core.wire import storable
 from databases.results import Result
-from llmproxy import gateway
-from llmproxy.gateway import Model
+from llmproxy import catalog, gateway
 from llmproxy.replies import Reply
-from llmproxy.types import Delta, Event, Finish, Message, Request, Text, ToolCall, Usage
+from llmproxy.specs import Model
+from llmproxy.types import Delta, Event, Finish, Message, Request, Start, Text, ToolCall, Usage
 from mcpgateway.registry import call_tool
 from mcpgateway.tool import Call
 
@@ -40,8 +40,9 @@ async def begin(
     """Everything that can be refused is refused here, before the question is stored."""
     if not question.strip() or len(question) > LONGEST_QUESTION:
         raise Invalid(f"The query must hold from 1 to {LONGEST_QUESTION} characters.")
-    model = gateway.resolve(caller, model_key)
-    gateway.require_ready(model)
+    model = (await catalog.current()).for_chat(caller, model_key)
+    if not model.fallback:
+        model.provider.require_ready()
     exchange = await in_orm(store.open_exchange, caller, chat_id, question, model.id, database, parent_id)
     return Turn(caller, model, exchange, question)
 
@@ -62,7 +63,9 @@ class Turn:
         try:
             system, tools = await briefing.brief(self._caller, self.exchange.database, self.model)
             messages = [*replay(self.exchange.earlier), Message("user", [Text(self._question)])]
-            request = Request(self.model.id, system, messages, tools, self.model.max_output)
+            request = Request(self.model.id, [Text(system, cache="5m")], messages, tools, self.model.max_output)
+            # Two cache points: the schema, which many chats share, and this chat so far, which the next step repeats.
+            request.cache, request.may_shorten = "5m", True
             async with aclosing(agent.run(self.model, request, self._stream, self._execute)) as events:
                 async for event in events:
                     if isinstance(event, Ended):
@@ -94,6 +97,8 @@ class Turn:
                 return self._record(Delta(index, Text(f"\n\n{text}")))
             case Delta():
                 self._reply.add(event)
+            case Start():
+                self.exchange.answer.model = event.model
             case Finish():
                 self.usage += event.usage
                 self._keep_reply()
@@ -108,7 +113,7 @@ class Turn:
 
     async def _stream(self, request: Request) -> AsyncGenerator[list[Event]]:
         caller = await tokens.recheck(self._caller)
-        async with aclosing(gateway.stream(caller, self.model, request)) as batches:
+        async with aclosing(gateway.stream(caller, "chat", self.model, request)) as batches:
             async for batch in batches:
                 yield batch
 

@@ -15,7 +15,7 @@ from chats import cursors, shapes, store
 from core import openapi
 from core.wire import parse, parse_query
 from databases.targets import granted
-from llmproxy import gateway
+from llmproxy import catalog
 
 
 class NewChat(msgspec.Struct):
@@ -46,5 +46,6 @@ class Messages(AuthenticatedView):
 def debug_chat(request: HttpRequest) -> HttpResponse:
     assert request.user.pk is not None
     caller = caller_for(request.user.pk)
-    models = [model for model in gateway.models() if caller.may(gateway.permission(model.family))]
+    known = catalog.load()
+    models = [known.name_of(model) for model in known.usable(caller) if not model.embeds]
     return render(request, "chats/debug.html", {"models": models, "databases": list(granted(caller))})

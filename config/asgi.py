@@ -4,6 +4,7 @@ from typing import Any
 from channels.routing import ProtocolTypeRouter, URLRouter
 from django.conf import settings
 from django.core.asgi import get_asgi_application
+from django.db import connection
 from django.urls import re_path
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
@@ -12,11 +13,12 @@ django_application = get_asgi_application()
 
 from accounts.consumers import bounded  # noqa: E402
 from config import routing, startup  # noqa: E402
-from llmproxy import gateway  # noqa: E402
+from llmproxy import catalog  # noqa: E402
 
 # Here rather than in a lifespan event, which daphne never sends.
 startup.migrate()
-gateway.providers()[settings.DEFAULT_PROVIDER].warm_up()
+catalog.load().default.provider.warm_up()
+connection.close()
 
 router: Any = ProtocolTypeRouter(
     {

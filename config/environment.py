@@ -34,10 +34,10 @@ def choice(name: str, choices: Sequence[str], default: str) -> str:
     return value
 
 
-def seconds(name: str, default: int) -> int:
+def number(name: str, default: int, *, least: int) -> int:
     value = text(name, str(default))
-    if not value.isdecimal() or int(value) < 1:
-        raise Invalid(f"{name} is {value!r}, but must be a whole number of seconds, 1 or more.")
+    if not value.isdecimal() or int(value) < least:
+        raise Invalid(f"{name} is {value!r}, but must be a whole number, {least} or more.")
     return int(value)
 
 
@@ -51,7 +51,21 @@ def rate(name: str, default: str) -> tuple[int, int]:
 
 
 def url(name: str, default: str = "") -> str:
-    value = text(name, default).rstrip("/")
+    return _checked_url(name, text(name, default))
+
+
+def host(name: str, port: int) -> str:
+    """A URL, or as Ollama also reads it: a host, a port after a colon, or both."""
+    value = text(name)
+    if value and "://" not in value:
+        address, slash, path = value.partition("/")
+        address = address if re.search(r":\d+$", address) else f"{address}:{port}"
+        value = f"http://{'127.0.0.1' * address.startswith(':')}{address}{slash}{path}"
+    return _checked_url(name, value)
+
+
+def _checked_url(name: str, value: str) -> str:
+    value = value.rstrip("/")
     with suppress(ValueError):
         parts = urlsplit(value)
         if not value or (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):

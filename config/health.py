@@ -10,7 +10,7 @@ from rest_framework.views import APIView
 
 from core import openapi
 from core.tasks import OWN_DATABASE_DOWN
-from llmproxy import gateway
+from llmproxy import catalog
 
 
 class Health(msgspec.Struct):
@@ -36,9 +36,9 @@ class Ready(APIView):
     @extend_schema(tags=["health"], responses={200: openapi.schema(Readiness), 503: openapi.schema(Readiness)})
     def get(self, request: Request) -> Response:
         """Whether Trunkline's own database and the default model are ready."""
-        waiting_for = list(filter(None, [gateway.providers()[settings.DEFAULT_PROVIDER].waiting_for()]))
         try:
             connection.ensure_connection()
+            waiting_for = catalog.load().default.provider.waiting_for()
         except Error:
-            waiting_for.append(OWN_DATABASE_DOWN)
-        return Response(Readiness("waiting", waiting_for), 503) if waiting_for else Response(Readiness("ready"))
+            waiting_for = OWN_DATABASE_DOWN
+        return Response(Readiness("waiting", [waiting_for]), 503) if waiting_for else Response(Readiness("ready"))

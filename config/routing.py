@@ -4,12 +4,15 @@ import inspect
 import re
 from typing import Any
 
+import msgspec
 from django.urls import URLPattern, path
 
 from accounts.consumers import Consumer, Receive, Send
+from chats.compaction.api import CompactConsumer
 from chats.consumers import StreamConsumer
 from core import openapi
 from databases.api import SelectConsumer
+from llmproxy.dialects import anthropic, embeddings, openai, pgedge, pgedge_listings, standard
 from mcpgateway.consumers import McpConsumer, ToolConsumer
 
 HOT_LANE: dict[str, type[Consumer]] = {
@@ -18,11 +21,24 @@ HOT_LANE: dict[str, type[Consumer]] = {
     "api/v1/tools/execute": ToolConsumer,
     "api/databases/select": SelectConsumer,
     "api/v1/chats/<uuid:chat_id>/stream": StreamConsumer,
+    "api/chat/compact": CompactConsumer,
+    "api/llm/v1/chat": pgedge.WholeConsumer,
+    "api/llm/v1/chat/stream": pgedge.StreamConsumer,
+    "api/llm/v1/providers": pgedge_listings.ProvidersConsumer,
+    "api/llm/v1/models": pgedge_listings.ModelsConsumer,
+    "api/llm/v1/health": pgedge_listings.HealthConsumer,
+    "v1/chat/completions": openai.CompletionsConsumer,
+    "v1/embeddings": embeddings.EmbeddingsConsumer,
+    "v1/messages": anthropic.MessagesConsumer,
+    "v1/messages/count_tokens": anthropic.CountConsumer,
+    "v1/models": standard.ModelsConsumer,
+    "v1/models/<path:name>": standard.ModelConsumer,
 }
 
 
 def urlpatterns() -> list[URLPattern]:
-    return [path(route, consumer.as_asgi()) for route, consumer in HOT_LANE.items()]
+    routes = HOT_LANE | {"v1/<path:rest>": standard.NoSuchRoute}
+    return [path(route, consumer.as_asgi()) for route, consumer in routes.items()]
 
 
 async def no_websockets(scope: dict[str, Any], receive: Receive, send: Send) -> None:
@@ -37,7 +53,9 @@ def with_shortcuts(router: Any) -> Any:
     async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and (kind := fixed.get(scope["path"])):
             consumer = kind(scope, receive, send)
-            if b"authorization" in consumer.headers:
+            if b"authorization" in consumer.headers or (
+                b"x-api-key" in consumer.headers and scope["path"][:4] == "/v1/"
+            ):
                 return await consumer.serve()
         return await router(scope, receive, send)  # type: ignore[no-any-return]
 
@@ -46,22 +64,41 @@ def with_shortcuts(router: Any) -> Any:
 
 def add_hot_lane(result: dict[str, Any], **_: Any) -> dict[str, Any]:
     for route, consumer in HOT_LANE.items():
-        template = re.sub(r"<uuid:(\w+)>", r"{\1}", route)
-        shape = consumer.reply_shape
-        media_type, schema = ("application/json", openapi.schema(shape)) if shape else ("text/event-stream", {})
-        result["paths"].setdefault(f"/{template}", {})["post"] = {
-            "operationId": re.sub(r"\W+", "_", template),
-            "description": inspect.getdoc(consumer),
-            "tags": [consumer.__module__.partition(".")[0]],
-            "security": [{"bearer": []}],
-            "parameters": [
-                {"name": name, "in": "path", "required": True, "schema": {"type": "string", "format": "uuid"}}
-                for name in re.findall(r"{(\w+)}", template)
-            ],
-            "requestBody": {
-                "required": True,
-                "content": {"application/json": {"schema": openapi.schema(consumer.request_shape)}},
-            },
-            "responses": {"200": {"description": "Success.", "content": {media_type: {"schema": schema}}}},
-        }
+        template = re.sub(r"<\w+:(\w+)>", r"{\1}", route)
+        operation = {"operationId": re.sub(r"\W+", "_", template), **_operation(route, consumer)}
+        result["paths"].setdefault(f"/{template}", {})[consumer.method.lower()] = operation
     return result
+
+
+def _operation(route: str, consumer: type[Consumer]) -> dict[str, Any]:
+    parameters = [
+        {
+            "name": name,
+            "in": "path",
+            "required": True,
+            "schema": {"type": "string"} | ({"format": kind} if kind == "uuid" else {}),
+        }
+        for kind, name in re.findall(r"<(\w+):(\w+)>", route)
+    ]
+    for field in msgspec.structs.fields(consumer.query_shape) if consumer.query_shape else ():
+        parameters.append(
+            {"name": field.name, "in": "query", "required": field.required, "schema": msgspec.json.schema(field.type)}
+        )
+    success = _content(consumer.reply_shape) if consumer.reply_shape else {"text/event-stream": {"schema": {}}}
+    operation: dict[str, Any] = {
+        "description": inspect.getdoc(consumer),
+        "tags": [consumer.__module__.partition(".")[0]],
+        "security": [{"bearer": []}],
+        "parameters": parameters,
+        "responses": {
+            "200": {"description": "Success.", "content": success},
+            "default": {"description": "What is wrong.", "content": _content(consumer.error_shape)},
+        },
+    }
+    if consumer.request_shape:
+        operation["requestBody"] = {"required": True, "content": _content(consumer.request_shape)}
+    return operation
+
+
+def _content(shape: Any) -> dict[str, Any]:
+    return {"application/json": {"schema": openapi.schema(shape)}}

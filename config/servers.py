@@ -10,7 +10,7 @@ from typing import Any
 
 from core import tasks
 from core.errors import Unavailable
-from llmproxy import gateway
+from llmproxy import catalog
 
 DRAIN_SECONDS = 5
 
@@ -83,7 +83,7 @@ async def _wind_down() -> None:
     if requests := [task for task in asyncio.all_tasks() if task.cancelling()]:
         await asyncio.wait(requests, timeout=1)
     await tasks.settle()
-    await gateway.close()
+    await catalog.close()
 
 
 SERVERS: dict[str, Callable[[Any, socket.socket], None]] = {"uvicorn": run_uvicorn, "daphne": run_daphne}

@@ -48,20 +48,47 @@ DATABASES = {
 
 # Models
 
-ANTHROPIC_API_KEY = env.key("ANTHROPIC_API_KEY")
-ANTHROPIC_BASE_URL = env.url("ANTHROPIC_BASE_URL", "https://api.anthropic.com")
-OPENAI_API_KEY = env.key("OPENAI_API_KEY")
-OPENAI_BASE_URL = env.url("OPENAI_BASE_URL", "https://api.openai.com/v1" if OPENAI_API_KEY else "")
-OPENAI_MODEL = env.text("TRUNKLINE_OPENAI_MODEL", "gpt-5.4-mini")
+_openai_key, _bedrock_key = env.key("OPENAI_API_KEY"), env.key("AWS_BEARER_TOKEN_BEDROCK")
+_bedrock_url, _bedrock_model = env.url("AWS_ENDPOINT_URL_BEDROCK_RUNTIME"), env.text("TRUNKLINE_BEDROCK_MODEL")
+_accounts = {
+    "anthropic": {"key": env.key("ANTHROPIC_API_KEY"), "base_url": env.url("ANTHROPIC_BASE_URL")},
+    "openai": {
+        "key": _openai_key,
+        "base_url": env.url("OPENAI_BASE_URL", "https://api.openai.com/v1" if _openai_key else ""),
+    },
+    "bedrock": {
+        "key": _bedrock_key,
+        "base_url": _bedrock_url or env.url("AWS_ENDPOINT_URL"),
+        "region": env.text("AWS_REGION") or env.text("AWS_DEFAULT_REGION", "us-east-1"),
+    },
+    "gemini": {"key": env.key("GEMINI_API_KEY"), "base_url": env.url("GOOGLE_GEMINI_BASE_URL")},
+    "ollama": {"base_url": env.host("OLLAMA_HOST", 11434)},
+    "local": {},
+}
+DEFAULT_MODELS = {
+    "anthropic": env.text("TRUNKLINE_ANTHROPIC_MODEL", "claude-sonnet-4-6"),
+    "openai": env.text("TRUNKLINE_OPENAI_MODEL", "gpt-5.4-mini"),
+    "bedrock": _bedrock_model or "claude-sonnet-4-6",
+    "gemini": env.text("TRUNKLINE_GEMINI_MODEL", "gemini-3.8-flash"),
+    "ollama": env.text("TRUNKLINE_OLLAMA_MODEL", "qwen3:8b"),
+}
+FALLBACK_MODEL = env.text("TRUNKLINE_FALLBACK_MODEL")
+OLLAMA_CONTEXT = env.number("TRUNKLINE_OLLAMA_CONTEXT", 32_768, least=1_024)
 LOCAL_MODEL = env.choice("TRUNKLINE_LOCAL_MODEL", ["auto", "smollm3-3b", "smollm2-1.7b", "smollm2-135m"], "auto")
 
-_configured = {"anthropic": ANTHROPIC_API_KEY, "openai": OPENAI_BASE_URL, "local": True}
-DEFAULT_PROVIDER = env.choice(
-    "TRUNKLINE_DEFAULT_PROVIDER", list(_configured), next(filter(_configured.get, _configured))
-)
+_named = env.choice("TRUNKLINE_DEFAULT_PROVIDER", list(_accounts), "") if env.text("TRUNKLINE_DEFAULT_PROVIDER") else ""
+LOCAL_MODEL_NAMED = _named == "local" or bool(env.text("TRUNKLINE_LOCAL_MODEL"))
+_configured: dict[str, object] = {
+    "anthropic": _accounts["anthropic"]["key"],
+    "openai": _accounts["openai"]["base_url"],
+    "bedrock": _named == "bedrock" or _bedrock_key or _bedrock_url or _bedrock_model,  # AWS keys may be only for S3
+    "gemini": _accounts["gemini"]["key"],
+    "ollama": _named == "ollama" or _accounts["ollama"]["base_url"],
+}
 # Beside a hosted default, the built-in model is offered only if it is named: any user could start its download.
-_configured["local"] = DEFAULT_PROVIDER == "local" or env.text("TRUNKLINE_LOCAL_MODEL")
-PROVIDERS = list(filter(_configured.get, _configured))
+_configured["local"] = LOCAL_MODEL_NAMED or not any(_configured.values())
+PROVIDERS: dict[str, dict[str, Any]] = {name: _accounts[name] for name in _accounts if _configured[name]}
+DEFAULT_PROVIDER = _named or next(iter(PROVIDERS))
 if DEFAULT_PROVIDER not in PROVIDERS:
     raise Invalid(f"TRUNKLINE_DEFAULT_PROVIDER is {DEFAULT_PROVIDER}, so set {DEFAULT_PROVIDER.upper()}_API_KEY too.")
 
@@ -71,10 +98,12 @@ RATES: dict[str, tuple[int, int]] = {
     "api": env.rate("TRUNKLINE_RATE_API", "100/min"),
     "stream": env.rate("TRUNKLINE_RATE_STREAM", "10/min"),
     "mcp": env.rate("TRUNKLINE_RATE_MCP", "1200/min"),
+    "proxy": env.rate("TRUNKLINE_RATE_PROXY", "1200/min"),
     "sign-in": (30, 60),  # per address: checking a password is slow on purpose
 }
+CACHES = {"default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache", "OPTIONS": {"MAX_ENTRIES": 64}}}
 BODY_LIMIT = DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 2**20
-HEARTBEAT_SECONDS = env.seconds("TRUNKLINE_HEARTBEAT_SECONDS", 15)
+HEARTBEAT_SECONDS = env.number("TRUNKLINE_HEARTBEAT_SECONDS", 15, least=1)
 
 # Where `trunkline mcp` finds the server
 

@@ -7,6 +7,7 @@ class TrunklineError(Exception):
     """A failure whose message is written for the caller: what is wrong, and what to do."""
 
     status = 500
+    code = ""  # for programs, in the dialects that have a place for one
     headers: dict[str, str] = {}
 
 

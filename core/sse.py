@@ -1,7 +1,5 @@
 """Server-sent events, written and read."""
 
-from collections.abc import AsyncIterable, AsyncIterator
-
 import msgspec
 
 HEADERS = [
@@ -10,24 +8,43 @@ HEADERS = [
     (b"x-accel-buffering", b"no"),
 ]
 HEARTBEAT = b": heartbeat\n\n"
+_encode = msgspec.json.encode
 
 
-def frame(event: str, data: object) -> bytes:
-    return b"event: %b\ndata: %b\n\n" % (event.encode(), msgspec.json.encode(data))
+def frame(event: str, content: object) -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (event.encode(), _encode(content))
 
 
-async def read(reads: AsyncIterable[bytes]) -> AsyncIterator[list[bytes]]:
-    """Yield the data of the events that each read completes, so that they can be relayed in one write."""
-    unfinished = b""
-    data: list[bytes] = []
-    async for received in reads:
-        *lines, unfinished = (unfinished + received).split(b"\n")
-        events = []
+def data(content: object) -> bytes:
+    return b"data: %b\n\n" % _encode(content)
+
+
+def escaped(frames: bytes) -> bytes:
+    """JSON may hold these as they are, but clients that read with Python's `splitlines` end a line at them."""
+    if frames.isascii():
+        return frames
+    return (
+        frames.replace(b"\xc2\x85", rb"\u0085")
+        .replace(b"\xe2\x80\xa8", rb"\u2028")
+        .replace(b"\xe2\x80\xa9", rb"\u2029")
+    )
+
+
+class Parser:
+    def __init__(self) -> None:
+        self._unfinished = b""
+        self._data = b""
+
+    def feed(self, received: bytes) -> list[bytes]:
+        """The data of the events that this read completes."""
+        *lines, self._unfinished = (self._unfinished + received).split(b"\n")
+        events, data = [], self._data
         for line in lines:
-            if line.startswith(b"data:"):
-                data.append(line[5:].strip())
-            elif data and line in (b"", b"\r"):
-                events.append(b"\n".join(data))
-                data = []
-        if events:
-            yield events
+            if not line or line == b"\r":
+                if data:
+                    events.append(data)
+                    data = b""
+            elif line[:5] == b"data:":
+                data = b"%b\n%b" % (data, line[5:].strip()) if data else line[5:].strip()
+        self._data = data
+        return events

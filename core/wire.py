@@ -17,7 +17,7 @@ class Malformed(Invalid):
     """Not JSON at all, as opposed to JSON of the wrong shape."""
 
 
-def parse[T](body: bytes, shape: type[T]) -> T:
+def parse[T](body: bytes | msgspec.Raw, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(body or b"{}", type=shape)
     except msgspec.ValidationError as error:

@@ -1,86 +1,94 @@
-"""The configured models, who may use them, and the one way to call them."""
+"""The one way to call a model: authorize, reserve, call, retry, fall back, record."""
 
+import re
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
-from functools import cache
 
-from django.conf import settings
 from msgspec.structs import replace
 
 from accounts.callers import Caller
-from core.errors import Unavailable
-from llmproxy import history
-from llmproxy.local import builds
-from llmproxy.providers.anthropic import Anthropic
-from llmproxy.providers.base import Provider
-from llmproxy.providers.local import Local
-from llmproxy.providers.openai import OpenAI
-from llmproxy.types import Event, Request
+from core.errors import Invalid, TrunklineError, UpstreamFailed
+from llmproxy import estimates, history
+from llmproxy.catalog import authorized
+from llmproxy.metering import Meter
+from llmproxy.retries import Tries
+from llmproxy.specs import Model
+from llmproxy.types import EmbeddingRequest, Event, Request, Start, Usage
 
-FAMILIES = ("sonnet", "opus", "haiku", "openai", "local")
-
-
-@dataclass(frozen=True)
-class Model:
-    id: str
-    provider: str
-    family: str
-    context: int  # tokens
-    max_output: int
-    max_steps: int = 12
-    # Aids for a small model, which a strong one would only be hobbled by.
-    must_query: bool = False  # it may not answer until a tool call has succeeded
-    lean_tools: bool = False  # it sees only the tools and arguments that it cannot do without
+_SHORTEST_REPLY = 16
+_MOST_INPUTS = 2_048
+_tool_name = re.compile(r"[a-zA-Z0-9_-]{1,128}").fullmatch
 
 
-def permission(family: str) -> str:
-    return f"models.{family}.use"
+async def stream(caller: Caller, route: str, model: Model, request: Request) -> AsyncGenerator[list[Event]]:
+    """The events of each upstream read. `route` names the way in, for the usage record."""
+    authorized(caller, model)
+    tries = None
+    while True:
+        started = False
+        try:
+            prepared = _prepared(model, request)
+            meter = Meter(caller, route, model, prepared)
+            most = request.max_tokens or model.max_output
+            least = most if request.max_tokens and not request.may_shorten else min(most, _SHORTEST_REPLY)
+            prepared.max_tokens = await meter.admit(least, most) or prepared.max_tokens
+            batches = model.provider.stream(prepared)
+            with meter:
+                try:
+                    async for batch in batches:
+                        if events := meter.watch(batch):
+                            if not started:
+                                started = True
+                                events.insert(0, Start(model.id, meter.usage))
+                            yield events
+                finally:
+                    await batches.aclose()
+            return
+        except TrunklineError as error:
+            if started:
+                raise
+            tries = tries or Tries(caller)
+            model = await tries.after(error, model)
 
 
-@cache
-def providers() -> dict[str, Provider]:
-    known = [
-        Anthropic(settings.ANTHROPIC_API_KEY, settings.ANTHROPIC_BASE_URL),
-        OpenAI(settings.OPENAI_API_KEY, settings.OPENAI_BASE_URL),
-        Local(settings.LOCAL_MODEL),
-    ]
-    return {provider.name: provider for provider in known if provider.name in settings.PROVIDERS}
+async def embed(caller: Caller, route: str, model: Model, request: EmbeddingRequest) -> tuple[list[list[float]], int]:
+    """A vector for each input, and the tokens used. There is no fallback: another model's vectors would not compare."""
+    authorized(caller, model)
+    if not 0 < len(request.inputs) <= _MOST_INPUTS or not all(request.inputs):
+        raise Invalid(f"The input must hold from 1 to {_MOST_INPUTS:,} texts, none of them empty.")
+    request, tries = replace(request, model=model.vendor_id), Tries(caller, may_fall_back=False)
+    while True:
+        try:
+            meter = Meter(caller, route, model, request)
+            await meter.admit(0, 0)
+            with meter:
+                vectors, tokens = await model.provider.embed(request)
+                tokens = meter.finish(Usage(tokens)).input_tokens
+            break
+        except TrunklineError as error:
+            await tries.after(error, model)
+    if len(vectors) != len(request.inputs) or not all(vectors):
+        raise UpstreamFailed(f"The provider {model.provider.name} did not return a vector for each input.")
+    return vectors, tokens
 
 
-def models() -> list[Model]:
-    """The default comes first."""
-    local = builds.choose(settings.LOCAL_MODEL).id if "local" in settings.PROVIDERS else ""
-    known = [
-        Model("claude-sonnet-4-6", "anthropic", "sonnet", 200_000, 16_000),
-        Model("claude-opus-4-6", "anthropic", "opus", 200_000, 16_000),
-        Model("claude-haiku-4-5", "anthropic", "haiku", 200_000, 16_000),
-        Model(settings.OPENAI_MODEL, "openai", "openai", 128_000, 8_000),
-        Model(local, "local", "local", builds.CONTEXT, 600, max_steps=5, must_query=True, lean_tools=True),
-    ]
-    configured = [model for model in known if model.provider in settings.PROVIDERS]
-    return sorted(configured, key=lambda model: model.provider != settings.DEFAULT_PROVIDER)
+async def count(caller: Caller, model: Model, request: Request) -> tuple[int, bool]:
+    """The prompt's tokens, and whether that is only an estimate."""
+    prepared = _prepared(authorized(caller, model), request)
+    counted = await model.provider.count(prepared)
+    return (estimates.TYPICAL.request(prepared), True) if counted is None else (counted, False)
 
 
-def resolve(caller: Caller, key: str) -> Model:
-    """The model that will serve this key, which for an unknown key is the default."""
-    configured = models()
-    model = next((model for model in configured if key in (model.id, f"{model.provider}/{model.id}")), configured[0])
-    caller.require(permission(model.family))
-    return model
-
-
-def require_ready(model: Model) -> None:
-    provider = providers()[model.provider]
-    if waiting_for := provider.waiting_for():
-        provider.warm_up()
-        raise Unavailable(waiting_for)
-
-
-def stream(caller: Caller, model: Model, request: Request) -> AsyncGenerator[list[Event]]:
-    caller.require(permission(model.family))
-    return providers()[model.provider].stream(replace(request, messages=history.tidy(request.messages)))
-
-
-async def close() -> None:
-    for provider in providers().values():
-        await provider.close()
+def _prepared(model: Model, request: Request) -> Request:
+    if model.embeds:
+        raise Invalid(f"{model.id} is an embedding model, and cannot chat.")
+    for tool in request.tools:
+        if not _tool_name(tool.name):
+            raise Invalid(f"The tool name {tool.name[:200]!r} must be 1 to 128 letters, digits, _ or -.")
+    if request.tool_choice == "required" and not any(request.required_tool in ("", t.name) for t in request.tools):
+        raise Invalid("`tool_choice` requires a tool that is not among `tools`.")
+    provider = model.provider
+    system, messages = history.prepare(request, free_turns=provider.free_turns)
+    max_tokens = request.max_tokens or (model.max_output if provider.needs_max_tokens else 0)
+    return replace(
+        request, model=model.vendor_id, system=system, messages=messages, max_tokens=max_tokens, context=model.context
+    )

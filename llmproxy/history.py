@@ -1,48 +1,122 @@
-"""Makes any history one that every provider accepts."""
+"""Makes any history one that a provider accepts."""
 
 import re
-from itertools import groupby
+from collections import defaultdict, deque
+from collections.abc import Container, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from llmproxy.types import Message, Part, Text, ToolCall, ToolResult
+from core.errors import Invalid
+from llmproxy.types import Cacheable, Message, Part, Reasoning, Request, Text, ToolCall, ToolResult
+
+INTERRUPTED = "The call was interrupted."
+OPENING = "…"  # stands for the user where a history opens without one
+_plain = re.compile(r"[a-zA-Z0-9_-]{1,64}").fullmatch
+_LONGEST_ID = 40  # OpenAI's limit
 
 
-def tidy(messages: list[Message]) -> list[Message]:
-    """No blank text, roles that alternate, and every tool call answered at the start of the next message."""
-    tidied: list[Message] = []
-    for role, run in groupby(filter(None, map(_without_blanks, messages)), lambda message: message.role):
-        parts = [_spelled(part) for message in run for part in message.parts]
-        if role == "user":
-            calls = [part for part in tidied[-1].parts if isinstance(part, ToolCall)] if tidied else []
-            parts = _answering(calls, parts)
-        if tidied and tidied[-1].role == role:  # what stood between them was only results of no call
-            tidied[-1].parts += parts
-        elif parts:
-            tidied.append(Message(role, parts))
-    return tidied
+def prepare(request: Request, *, free_turns: bool) -> tuple[list[Text], list[Message]]:
+    """Without `free_turns` there are only a user and an assistant, who take turns, and the user begins."""
+    system, messages = request.system, request.messages
+    if not free_turns and any([message.speaker or message.role == "system" for message in messages]):
+        said = (part for message in messages if message.role == "system" for part in message.parts)
+        system = [*system, *(part for part in said if isinstance(part, Text))]
+        messages = [_signed(message) for message in messages if message.role != "system"]
+    system = [text for text in system if text.text and not text.text.isspace()]
+    messages = tidy(messages, {tool.name for tool in request.tools})
+    if not messages and not system:
+        raise Invalid("The messages hold nothing but blank text.")
+    if not messages or (not free_turns and messages[0].role != "user"):
+        messages.insert(0, Message("user", [Text(OPENING)]))
+    if request.cache and isinstance(last := messages[-1].parts[-1], Cacheable):
+        messages[-1].parts[-1] = replace(last, cache=last.cache or request.cache)
+    return system, messages
 
 
-def _without_blanks(message: Message) -> Message | None:
-    parts = [part for part in message.parts if not isinstance(part, Text) or part.text.strip()]
-    return Message(message.role, parts) if parts else None
+def tidy(messages: list[Message], tools: Container[str] = ()) -> list[Message]:
+    """No blank text, no two turns running by one speaker, and every tool call answered first thing after it."""
+    merged, only_text = _merged(messages)
+    if only_text:
+        return merged
+    spoken = (message for message in merged if not all(isinstance(part, Reasoning) for part in message.parts))
+    return _merged(_paired(spoken, tools))[0]
 
 
-def _spelled(part: Part) -> Part:
-    """A name that a model made up, or an id from another provider, may hold characters that are refused."""
+def as_text(part: Part) -> Part:
+    """A tool call or result, for where it may not stand as one."""
     if isinstance(part, ToolCall):
-        return replace(part, id=_plain(part.id), name=_plain(part.name))
-    return replace(part, call_id=_plain(part.call_id)) if isinstance(part, ToolResult) else part
+        return Text(f"[Called the tool {part.name} with {part.json()}]", cache=part.cache)
+    return Text(f"[A tool returned]\n{part.plain()}", cache=part.cache) if isinstance(part, ToolResult) else part
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[^a-zA-Z0-9_-]", "_", name[-64:]) or "_"
+def _signed(message: Message) -> Message:
+    parts = list(message.parts)
+    at = next((at for at, part in enumerate(parts) if isinstance(part, Text) and part.text.strip()), None)
+    if message.speaker and at is not None:
+        parts.insert(at, Text(f"{message.speaker}:"))
+    return Message(message.role, parts)
 
 
-def _answering(calls: list[ToolCall], parts: list[Part]) -> list[Part]:
-    given = {part.call_id: part for part in parts if isinstance(part, ToolResult)}
-    results = [given.get(call.id) or ToolResult(call.id, "The call was interrupted.", True) for call in calls]
-    return [
-        *(result if result.text.strip() else replace(result, text="(no output)") for result in results),
-        *(part for part in parts if not isinstance(part, ToolResult)),
-    ]
+def _merged(messages: Iterable[Message]) -> tuple[list[Message], bool]:
+    merged: list[Message] = []
+    only_text, last = True, None
+    for message in messages:
+        parts: list[Part] = []
+        for part in message.parts:
+            if type(part) is not Text:
+                only_text = False
+            elif not part.text or part.text.isspace():
+                continue
+            parts.append(part)
+        if last and last.role == message.role and last.speaker == message.speaker:
+            last.parts += parts
+        elif parts:
+            merged.append(last := Message(message.role, parts, message.speaker))
+    return merged, only_text
+
+
+def _paired(messages: Iterable[Message], tools: Container[str]) -> Iterator[Message]:
+    ids: set[str] = set()
+    turn, after = Message("assistant", []), list[Message]()
+    for message in messages:
+        if message.role == "assistant":
+            yield from _exchange(turn, after, tools, ids)
+            turn, after = message, []
+        else:
+            after.append(message)
+    yield from _exchange(turn, after, tools, ids)
+
+
+def _exchange(turn: Message, after: list[Message], tools: Container[str], ids: set[str]) -> Iterator[Message]:
+    """The assistant's turn, the results of its calls, and then whatever else was said before its next turn."""
+    waiting: defaultdict[str, deque[int]] = defaultdict(deque)
+    results: list[Part] = []
+    new_ids = []
+    for at, part in enumerate(turn.parts):
+        if isinstance(part, ToolCall):
+            waiting[part.id].append(len(results))
+            turn.parts[at] = call = _spelled(part, tools, ids)
+            new_ids.append(call.id)
+            results.append(ToolResult(call.id, INTERRUPTED, True))
+        else:
+            turn.parts[at] = as_text(part)
+    for message in after:
+        others = []
+        for part in message.parts:
+            if isinstance(part, ToolResult) and waiting[part.call_id]:
+                at = waiting[part.call_id].popleft()
+                results[at] = replace(part, call_id=new_ids[at], text=part.text if part.text.strip() else "(no output)")
+            elif not isinstance(part, Reasoning):
+                others.append(as_text(part))
+        message.parts = others
+    yield from (turn, Message("user", results), *after)
+
+
+def _spelled(call: ToolCall, tools: Container[str], ids: set[str]) -> ToolCall:
+    """An id from another provider may be spelled wrongly for this one or used twice, and a name may be made up."""
+    if call.id in ids or len(call.id) > _LONGEST_ID or not _plain(call.id):
+        call = replace(call, id=ToolCall.new_id(f"{len(ids)} {call.id}"))
+    if call.name not in tools and not _plain(call.name):
+        call = replace(call, name=re.sub(r"[^a-zA-Z0-9_-]", "_", call.name[-64:]) or "_")
+    ids.add(call.id)
+    return call

@@ -8,7 +8,7 @@ import tempfile
 import dotenv
 
 for _name in [*os.environ, *dotenv.dotenv_values(".env")]:
-    if _name.startswith(("TRUNKLINE_", "ANTHROPIC_", "OPENAI_")):
+    if _name.startswith(("TRUNKLINE_", "ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "OLLAMA_", "AWS_")):
         os.environ[_name] = ""
 os.environ["TRUNKLINE_DATA_DIR"] = tempfile.mkdtemp(prefix="trunkline-test-")
 atexit.register(shutil.rmtree, os.environ["TRUNKLINE_DATA_DIR"])

@@ -14,12 +14,6 @@ from tests.support.processes import eventually
 
 
 @pytest.fixture
-def staff(client, new_user):
-    client.force_login(new_user(admin=True).user, "django.contrib.auth.backends.ModelBackend")
-    return client
-
-
-@pytest.fixture
 def form(postgres):
     return {
         **{"name": unique("db"), "host": "127.0.0.1", "port": postgres.port, "dbname": "shop", "user": "clerk"},

@@ -6,12 +6,9 @@ import socket
 import httpx
 import pytest
 from openapi_spec_validator import validate
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.support.processes import program
 from tests.support.vendors import sql
-
-PASSWORD = "a long test passphrase"
 
 
 def test_health(server, settings):
@@ -36,35 +33,6 @@ def test_the_openapi_document_covers_both_lanes(server):
     assert routes <= document["paths"].keys()
     assert document["components"]["schemas"]["Question"]["required"] == ["query"]
     assert document["paths"]["/api/v1/chats"]["post"]["security"] == [{"bearer": []}]
-
-
-@pytest.fixture
-def staff_name(new_user):
-    return new_user(admin=True, password=PASSWORD).user.username
-
-
-@pytest.fixture
-def page(server, staff_name):
-    """Signed in. Fails on a script error, a missing file, or a request to another host."""
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-    problems = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium"), args=quiet).new_page(base_url=server.url)
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on(
-            "response",
-            lambda response: response.status == 404 and "favicon" not in response.url and problems.append(response.url),
-        )
-        page.route(
-            re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: (problems.append(route.request.url), route.abort())
-        )
-        page.goto("/")
-        page.fill("[name=username]", staff_name)
-        page.fill("[name=password]", PASSWORD)
-        page.keyboard.press("Enter")
-        page.wait_for_url(f"{server.url}/debug/chat")
-        yield page
-    assert not problems
 
 
 def test_the_debug_page_shows_events_timing_the_prompt_and_usage(page, vendors):

@@ -1,5 +1,3 @@
-import asyncio
-
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,11 +8,6 @@ from core import sse
 def test_events_read_the_same_however_the_bytes_are_split(ending, cuts):
     stream = ": note\n\nevent: a\ndata: é\n\ndata:two\ndata: lines\n\ndata: unfinished".encode().replace(b"\n", ending)
 
-    async def reads():
-        for start, end in zip([0, *sorted(cuts)], [*sorted(cuts), None], strict=True):
-            yield stream[start:end]
-
-    async def collect():
-        return [event async for events in sse.read(reads()) for event in events]
-
-    assert asyncio.run(collect()) == ["é".encode(), b"two\nlines"]
+    parser = sse.Parser()
+    reads = [stream[start:end] for start, end in zip([0, *sorted(cuts)], [*sorted(cuts), None], strict=True)]
+    assert [event for read in reads for event in parser.feed(read)] == ["é".encode(), b"two\nlines"]

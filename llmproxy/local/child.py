@@ -61,7 +61,9 @@ def generate(build: Build, replies: BinaryIO) -> None:
             stream=True,
             max_tokens=job.max_tokens,
             stop_seqs=[job.stop] if job.stop else None,
-            temperature=0,
+            grammar=job.schema or None,
+            grammar_type="json_schema" if job.schema else None,
+            **msgspec.structs.asdict(job.sampling),
         )
         try:
             for chunk in runner.send_chat_completion_request(request):

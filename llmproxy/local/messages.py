@@ -2,8 +2,17 @@
 
 import os
 import sys
+from typing import Annotated
 
 import msgspec
+
+
+class Sampling(msgspec.Struct):
+    temperature: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0
+    top_p: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
+    top_k: Annotated[int, msgspec.Meta(ge=1, le=10**6)] | None = None
+    frequency_penalty: Annotated[float, msgspec.Meta(ge=-2, le=2)] | None = None
+    presence_penalty: Annotated[float, msgspec.Meta(ge=-2, le=2)] | None = None
 
 
 class Job(msgspec.Struct):
@@ -13,6 +22,8 @@ class Job(msgspec.Struct):
     prompt: str
     max_tokens: int
     stop: str
+    sampling: Sampling
+    schema: str = ""  # the JSON Schema that the reply must follow
 
 
 class Output(msgspec.Struct, omit_defaults=True):

@@ -5,7 +5,6 @@ Their own templates leave earlier tool calls out of the prompt, or know no tools
 
 import json
 import re
-import secrets
 from typing import NamedTuple
 
 from llmproxy.types import Delta, Part, Request, Text, ToolCall, ToolResult
@@ -20,7 +19,7 @@ class _Fenced(NamedTuple):
 
 
 def render(request: Request, reply_opening: str) -> str:
-    system = _inert(request.system)
+    system = _inert("\n\n".join(text.text for text in request.system))
     fenced = _fenced(request)
     if request.tools and not fenced:
         tools = "\n".join(
@@ -37,6 +36,8 @@ def render(request: Request, reply_opening: str) -> str:
         opening = reply_opening if message.role == "assistant" else ""
         content = "\n".join(filter(None, (_written(part, fenced) for part in message.parts)))
         turns.append(f"<|im_start|>{message.role}\n{opening}{content}<|im_end|>\n")
+    if request.messages[-1].role == "assistant":  # the start of a reply, for the model to go on with
+        return "".join(turns).removesuffix("<|im_end|>\n")
     return f"{''.join(turns)}<|im_start|>assistant\n{reply_opening}{_forced_opening(request)}"
 
 
@@ -51,7 +52,8 @@ def reader_for(request: Request) -> "ReplyReader | BlockReader":
 def _fenced(request: Request) -> _Fenced | None:
     """A lone tool that takes only code is called with a code block: these models write far better code there."""
     if len(request.tools) == 1:
-        match list(request.tools[0].input_schema.get("properties", {}).items()):
+        properties = request.tools[0].input_schema.get("properties")
+        match list(properties.items()) if isinstance(properties, dict) else []:
             case [(argument, {"contentMediaType": str(media_type)})]:
                 return _Fenced(request.tools[0].name, argument, media_type.rpartition("/")[2])
     return None
@@ -63,7 +65,8 @@ def _forced_opening(request: Request) -> str:
         return ""
     if fenced := _fenced(request):
         return f"```{fenced.language}\n"
-    only = f' "{request.tools[0].name}", "arguments":' if len(request.tools) == 1 else ""
+    name = request.tools[0].name if len(request.tools) == 1 else request.required_tool
+    only = f' "{name}", "arguments":' if name else ""
     return f'{_OPEN}\n{{"name":{only}'
 
 
@@ -88,6 +91,23 @@ def _inert(text: str) -> str:
     for marker in ("<|", "<tool_", "</tool_"):
         text = text.replace(marker, f"< {marker[1:]}")
     return text
+
+
+class Stops:
+    """Ends a text at a stop sequence. The engine misses one that shares a token with what is around it."""
+
+    def __init__(self, sequences: list[str]) -> None:
+        self._sequences, self._held = sequences, ""
+        self.found: str | None = None
+
+    def feed(self, text: str, *, last: bool) -> str:
+        text = self._held + text
+        if hits := [(text.index(one), one) for one in self._sequences if one in text]:
+            end, self.found = min(hits)
+            return text[:end]
+        end = len(text) if last else max(0, len(text) + 1 - max(map(len, self._sequences), default=1))
+        self._held = text[end:]
+        return text[:end]
 
 
 class BlockReader:
@@ -151,4 +171,4 @@ class ReplyReader:
 
 
 def _new_call(name: str, arguments: str) -> ToolCall:
-    return ToolCall(f"call_{secrets.token_hex(12)}", name, arguments)
+    return ToolCall(ToolCall.new_id(), name, arguments)

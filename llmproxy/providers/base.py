@@ -1,19 +1,65 @@
-from collections.abc import AsyncGenerator
+"""What every provider offers, and how one fails."""
 
-from core.errors import UpstreamFailed
-from llmproxy.types import Event, Request
+from collections.abc import AsyncGenerator, Container, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
-CONNECT_SECONDS = 10
-SILENCE_SECONDS = 300  # a reasoning model can think for minutes before it writes
+from core.errors import Invalid, Unavailable, UpstreamFailed
+from llmproxy.types import EmbeddingRequest, Media, ProviderEvent, Request
+
+
+@dataclass(frozen=True)
+class Account:
+    """Where a provider is, from the environment or from the admin."""
+
+    name: str
+    kind: str
+    base_url: str = ""
+    key: str = field(default="", repr=False)
+    key_id: str = ""  # with it, `key` is an AWS secret access key
+    region: str = ""
+    passed: tuple[str, ...] = ()  # more request fields to pass on
+
+
+class ProviderFailed(UpstreamFailed):
+    """`status` is what the caller is told: the provider's own only where it is about the caller's request."""
+
+    def __init__(
+        self, message: str, status: int = 502, *, passing: bool = False, wait: float = 0, code: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.status, self.passing, self.wait, self.code = status, passing, wait, code
 
 
 class Provider:
-    name: str
-    _key = ""
+    title: ClassVar[str]
+    options: ClassVar[Mapping[str, str]] = {}  # the options that it takes, each with the vendor's name for it
+    tool_options: ClassVar[Mapping[str, str]] = {}
+    free_turns: ClassVar[bool] = False  # see `history.prepare`
+    needs_max_tokens: ClassVar[bool] = False
+    self_hosted: ClassVar[bool] = False
 
-    def stream(self, request: Request) -> AsyncGenerator[list[Event]]:
+    def __init__(self, account: Account) -> None:
+        self.account, self.name = account, account.name
+
+    def stream(self, request: Request) -> AsyncGenerator[list[ProviderEvent]]:
         """Yield the events of each upstream read together, so that they can be relayed in one write."""
         raise NotImplementedError
+
+    async def embed(self, request: EmbeddingRequest) -> tuple[list[list[float]], int]:
+        """A vector for each input, and the tokens used, or 0 if the vendor does not say."""
+        raise self._refusal("requests for embeddings")
+
+    async def count(self, request: Request) -> int | None:
+        """The prompt's tokens, where the vendor can count them."""
+        return None
+
+    async def ping(self) -> list[str]:
+        """A call that costs nothing. Returns the names of the vendor's models, where it lists them."""
+        raise NotImplementedError
+
+    async def load(self) -> None:
+        """Import the vendor's library, off the event loop, if `ping` or a call needs one."""
 
     def warm_up(self, *, wait: bool = False) -> None:
         """Start in the background what the first call needs. With `wait`, return once `waiting_for` is settled."""
@@ -22,16 +68,37 @@ class Provider:
         """Why calls cannot be served yet; empty once they can."""
         return ""
 
+    def require_ready(self) -> None:
+        if waiting_for := self.waiting_for():
+            self.warm_up()
+            raise Unavailable(waiting_for)
+
     async def close(self) -> None:
-        raise NotImplementedError
+        pass
 
-    def _failure(self, cause: str, status: int | None = None) -> UpstreamFailed:
-        if status == 401:  # such replies quote part of the key
-            return UpstreamFailed(f"The provider {self.name} refused the server's API key. Tell an administrator.")
-        cause = cause.replace(self._key, "[key]") if self._key else cause
-        return UpstreamFailed(
-            f"The provider {self.name} failed{f' with HTTP {status}' if status else ''}: {cause[:500]}"
-        )
+    def _passed(self, given: dict[str, Any], known: Mapping[str, str], where: str = "") -> dict[str, Any]:
+        """Options under the vendor's names."""
+        if refused := [name for name in given if name not in known and name not in self.account.passed]:
+            raise self._refusal(f"the field {', '.join(f'`{name[:100]}`' for name in refused[:10])}{where}")
+        return {known.get(name, name): value for name, value in given.items()}
 
-    def _cut_short(self) -> UpstreamFailed:
-        return self._failure("its reply stopped before the end.")
+    def _check_media(self, media: Media, *, urls: bool = False, documents: Container[str] | None = None) -> None:
+        """Trunkline never fetches a URL itself: that would let any user reach into the server's network."""
+        if media.url and not urls:
+            raise self._refusal(f"{media.kind}s by URL. Send the data itself")
+        if media.kind == "document" and documents is not None and media.media_type not in documents:
+            raise self._refusal(f"documents of the type {media.media_type}")
+        if media.detail == "low":
+            raise self._refusal("an image's `detail` of low")
+
+    def _texts(self, request: EmbeddingRequest) -> list[str]:
+        texts = [text for text in request.inputs if isinstance(text, str)]
+        if len(texts) < len(request.inputs):
+            raise self._refusal("an `input` of token numbers. Send text")
+        return texts
+
+    def _refusal(self, what: str) -> Invalid:
+        return Invalid(f"The provider {self.name} does not take {what}.")
+
+    def _failure(self, cause: str, *, passing: bool = False) -> ProviderFailed:
+        return ProviderFailed(f"The provider {self.name} failed: {cause}", passing=passing)

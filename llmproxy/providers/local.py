@@ -7,34 +7,39 @@ from contextlib import aclosing
 from functools import cached_property
 
 import msgspec
+from msgspec.structs import replace
 
-from core.errors import Unavailable
+from core.errors import Invalid, Unavailable
+from llmproxy import estimates
 from llmproxy.local import builds, messages, prompts
 from llmproxy.local.installer import HOSTED_INSTEAD, Installer
-from llmproxy.local.messages import Job, Output
-from llmproxy.providers.base import Provider
-from llmproxy.types import Event, Finish, Request, StopReason, Usage
+from llmproxy.local.messages import Job, Output, Sampling
+from llmproxy.providers import thinking
+from llmproxy.providers.base import Account, Provider
+from llmproxy.types import Finish, Media, ProviderEvent, Request, StopReason, Usage
 
-_CHARACTERS_PER_TOKEN = 3
 _SILENCE_SECONDS = 1_200  # reading a full context takes minutes on a slow CPU
 
 
 class Local(Provider):
-    name = "local"
+    title = "Built-in model"
+    needs_max_tokens = self_hosted = True
+    options = {name: name for name in (*Sampling.__struct_fields__, "stop")}
 
     def __init__(self, setting: str) -> None:
+        super().__init__(Account("local", "local"))
         self._setting = setting
         self._child: asyncio.subprocess.Process | None = None
         self._one_at_a_time = asyncio.Lock()
         self._job_ids = itertools.count(1)
 
     @cached_property
-    def _build(self) -> builds.Build:
+    def build(self) -> builds.Build:
         return builds.choose(self._setting)
 
     @cached_property
     def _installer(self) -> Installer:
-        return Installer(self._build)
+        return Installer(self.build)
 
     def warm_up(self, *, wait: bool = False) -> None:
         self._installer.start()
@@ -49,25 +54,51 @@ class Local(Provider):
             self._child.kill()
             await self._child.wait()
 
-    async def stream(self, request: Request) -> AsyncGenerator[list[Event]]:
-        prompt = prompts.render(request, self._build.reply_opening)
-        if len(prompt) // _CHARACTERS_PER_TOKEN + request.max_tokens > builds.CONTEXT:
-            raise self._failure("this conversation is longer than the built-in model can read. Start a new chat.")
+    async def ping(self) -> list[str]:
+        if waiting_for := self.waiting_for():
+            raise Unavailable(waiting_for)
+        return []
+
+    async def stream(self, request: Request) -> AsyncGenerator[list[ProviderEvent]]:
+        if request.tool_choice == "none":
+            request = replace(request, tools=[])
         reader = prompts.reader_for(request)
-        async with self._one_at_a_time, aclosing(self._generate(prompt, request.max_tokens, reader.stop)) as outputs:
+        job, stops = self._job(request, reader.stop), prompts.Stops([*filter(None, request.options.get("stop", ()))])
+        self.require_ready()
+        async with self._one_at_a_time, aclosing(self._generate(job)) as outputs:
             async for output in outputs:
-                events: list[Event] = [*reader.feed(output.text)]
-                if output.finish:
+                events: list[ProviderEvent] = [*reader.feed(stops.feed(output.text, last=bool(output.finish)))]
+                if output.finish or stops.found:
                     events += reader.end()
-                    ended: StopReason = "tool_use" if reader.calls else "end_turn"
+                    ended: StopReason = "tool_use" if reader.calls else "stop_sequence" if stops.found else "end_turn"
+                    cut = output.finish == "length" and not stops.found
                     usage = Usage(output.input_tokens, output.output_tokens)
-                    events.append(Finish("max_tokens" if output.finish == "length" else ended, usage))
+                    yield [*events, Finish("max_tokens" if cut else ended, usage, stops.found)]
+                    return
                 yield events
 
-    async def _generate(self, prompt: str, max_tokens: int, stop: str) -> AsyncGenerator[Output]:
+    def _job(self, request: Request, stop: str) -> Job:
+        if any(isinstance(part, Media) for message in request.messages for part in message.parts):
+            raise self._refusal("images, or documents other than text")
+        if thinking.level(request) not in ("", "none"):
+            raise self._refusal("`thinking` or a reasoning effort")
+        if request.output and request.tools:
+            raise self._refusal("tools and a `response_format` together")
+        for tool in request.tools:
+            self._passed(tool.options, self.tool_options, " of a tool")
+        try:
+            sampling = msgspec.convert(self._passed(request.options, self.options), Sampling)
+        except msgspec.ValidationError as error:
+            raise Invalid(f"The request body is not valid: {error}.") from None
+        prompt = prompts.render(request, self.build.reply_opening)
+        if (room := builds.CONTEXT - estimates.CAUTIOUS.tokens(len(prompt.encode()))) < 1:
+            raise Invalid(f"The prompt is too long: the built-in model reads about {builds.CONTEXT:,} tokens.")
+        schema = msgspec.json.encode(request.output.schema or {"type": "object"}).decode() if request.output else ""
+        return Job(next(self._job_ids), prompt, min(request.max_tokens, room), stop, sampling, schema)
+
+    async def _generate(self, job: Job) -> AsyncGenerator[Output]:
         child = await self._running_child()
         assert child.stdin and child.stdout
-        job = Job(next(self._job_ids), prompt, max_tokens, stop)
         child.stdin.write(msgspec.json.encode(job) + b"\n")
         try:
             while line := await asyncio.wait_for(child.stdout.readline(), _SILENCE_SECONDS):
@@ -88,10 +119,10 @@ class Local(Provider):
 
     async def _running_child(self) -> asyncio.subprocess.Process:
         if self._child is None or self._child.returncode is not None:
-            if shortfall := self._build.shortfall():
-                raise Unavailable(f"The built-in model {self._build.id} needs {shortfall}. {HOSTED_INSTEAD}")
+            if shortfall := self.build.shortfall():
+                raise Unavailable(f"The built-in model {self.build.id} needs {shortfall}. {HOSTED_INSTEAD}")
             self._child = await asyncio.create_subprocess_exec(
-                *messages.command("generate", self._build.id),
+                *messages.command("generate", self.build.id),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 env=messages.environment(),

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import httpx
 
+PASSPHRASE = "a long test passphrase"
 _numbers = itertools.count(1)
 
 

@@ -13,7 +13,8 @@ import httpx
 import pytest
 
 TRUNKLINE = str(Path(sys.executable).with_name("trunkline"))
-_CONFIGURING = ("TRUNKLINE_", "ANTHROPIC_", "OPENAI_", "PG", "DJANGO_", "PYTHONDONTWRITEBYTECODE")
+_VENDORS = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "OLLAMA_", "AWS_")
+_CONFIGURING = ("TRUNKLINE_", *_VENDORS, "PG", "DJANGO_", "PYTHONDONTWRITEBYTECODE")
 
 
 def free_port():

@@ -15,7 +15,7 @@ from chats.agent import AgentEvent, Ended
 from chats.parts import StepResult
 from core import tasks
 from databases.targets import granted, pick
-from llmproxy import gateway
+from llmproxy import catalog
 from llmproxy.types import Delta, Text, ToolCall
 
 _ROWS_SHOWN = 12
@@ -33,12 +33,11 @@ class Command(BaseCommand):
     def handle(self, *, question: str, database: str, model: str, user: str | None, **_: Any) -> None:
         caller = caller_for((users.named(user) if user else users.first_admin()).pk)
         database = pick(granted(caller), database).name
-        chosen = gateway.resolve(caller, model)
-        if model and model not in (chosen.id, f"{chosen.provider}/{chosen.id}"):
+        chosen = catalog.load().for_chat(caller, model)
+        if model and model not in (chosen.id, chosen.full_name, f"{chosen.provider.name}/{chosen.vendor_id}"):
             self.stderr.write(f"There is no model {model!r}, so {chosen.id} will answer.")
-        provider = gateway.providers()[chosen.provider]
-        provider.warm_up(wait=True)
-        if provider.waiting_for():
+        chosen.provider.warm_up(wait=True)
+        if chosen.provider.waiting_for():
             sys.exit(1)  # it has said why
         asyncio.run(self._answer(caller, store.create(caller, database=database).pk, question, model))
 
@@ -51,7 +50,7 @@ class Command(BaseCommand):
                     self._show(event)
         finally:
             await tasks.settle()
-            await gateway.close()
+            await catalog.close()
 
     def _show(self, event: AgentEvent) -> None:
         match event:

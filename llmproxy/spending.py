@@ -1,0 +1,83 @@
+"""What each user and group has spent today and this month.
+
+A process counts its own calls in memory, exactly and at once. It reads those of other processes, earlier runs among
+them, from the database every few seconds.
+"""
+
+import asyncio
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import date
+
+from django.db import connection
+from django.db.models import Q, Sum
+
+from core.tasks import in_orm
+from llmproxy.models import Spending
+
+_PROCESS = uuid.uuid4()
+_READ_EVERY = 2
+
+type Key = tuple[str, str, date]  # the holder, the period, and its first day
+
+
+class Tally:
+    __slots__ = ("cost", "tokens")
+
+    def __init__(self, tokens: int = 0, cost: float = 0) -> None:
+        self.tokens, self.cost = tokens, cost
+
+
+own: defaultdict[Key, Tally] = defaultdict(Tally)  # with the estimates of calls that are under way
+_others: dict[Key, Tally] = {}
+_read_at = -float("inf")
+_reading: asyncio.Future[None] | None = None
+
+
+def keys(holder: str, day: date) -> tuple[Key, Key]:
+    return (holder, "day", day), (holder, "month", day.replace(day=1))
+
+
+def total(key: Key, unit: str) -> float:
+    spent: float = getattr(own[key], unit)
+    return spent + getattr(_others[key], unit) if key in _others else spent
+
+
+def is_stale() -> bool:
+    return time.monotonic() - _read_at > _READ_EVERY
+
+
+async def refresh(day: date) -> None:
+    global _reading
+    if _reading is None or _reading.done():
+        _reading = asyncio.ensure_future(in_orm(_read_others, day))
+    await asyncio.shield(_reading)
+
+
+def stored(day: date, *, holder: str = "") -> dict[Key, Tally]:
+    """One holder's spending through every process, or everyone's through the other processes."""
+    rows = Spending.objects.filter(day__gte=day.replace(day=1), day__lte=day)
+    today = {f"{unit}_today": Sum(unit, filter=Q(day=day), default=0) for unit in ("tokens", "cost")}
+    sums = (rows.filter(holder=holder) if holder else rows.exclude(process=_PROCESS)).values_list("holder")
+    tallies = {}
+    for who, *amounts in sums.annotate(Sum("tokens"), Sum("cost")).annotate(**today):
+        day_key, month_key = keys(who, day)
+        tallies[month_key], tallies[day_key] = Tally(int(amounts[0]), amounts[1]), Tally(int(amounts[2]), amounts[3])
+    return tallies
+
+
+def store(amounts: Iterable[tuple[date, str, int, float]]) -> None:
+    with connection.cursor() as cursor:
+        cursor.executemany(
+            """INSERT INTO llmproxy_spending AS s (day, holder, tokens, cost, process) VALUES (%s, %s, %s, %s, %s)
+               ON CONFLICT (day, holder, process)
+               DO UPDATE SET tokens = s.tokens + excluded.tokens, cost = s.cost + excluded.cost""",
+            [(*amount, _PROCESS) for amount in amounts],
+        )
+
+
+def _read_others(day: date) -> None:
+    global _others, _read_at
+    _others, _read_at = stored(day), time.monotonic()

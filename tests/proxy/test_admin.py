@@ -1,0 +1,156 @@
+"""Providers, models, budgets and usage in the admin."""
+
+import json
+
+import pytest
+from django.contrib.auth.models import Permission
+from playwright.sync_api import expect
+
+from llmproxy.models import Budget, ModelEntry, ProviderEntry
+from tests.support.api import unique
+from tests.support.dialects import OPENAI
+from tests.support.processes import eventually
+from tests.support.vendors import AWS_KEY_ID, AWS_SECRET, KEY, Say
+
+PROVIDERS, MODELS = "/admin/llmproxy/providerentry/", "/admin/llmproxy/modelentry/"
+
+
+@pytest.fixture(autouse=True)
+def tidy_up(member, settings):
+    settings.PROVIDERS = {
+        name: {} for name in ("openai", "gemini", "bedrock", "local")
+    }  # for forms run in this process
+    yield
+    ModelEntry.objects.all().delete()
+    ProviderEntry.objects.all().delete()
+    eventually(lambda: len(member.get("/api/llm/v1/providers").json()["providers"]) == 5)
+    eventually(lambda: member.get("/v1/models").json()["first_id"] == "claude-sonnet-4-6")
+
+
+def errors(response):
+    return str(response.context["errors"]) if response.status_code == 200 else ""
+
+
+def act(page, name):
+    page.get_by_role("row").filter(has_text=name).get_by_role("checkbox").check()
+    page.locator("select[name=action]").select_option("test")
+    page.get_by_role("button", name="Run").click()
+
+
+def test_staff_add_and_test_a_provider_and_a_model(page, server, vendors, member):
+    name = unique("lab")
+    page.goto(f"{server.url}{PROVIDERS}add/")
+    page.get_by_label("Name").fill(name)
+    page.get_by_label("Kind").select_option("openai")
+    page.get_by_label("Base URL").fill(f"{vendors.url}/v1")
+    page.locator("#id_key").fill("sk-wrong")
+    page.locator("[name=_save]").click()
+    act(page, name)
+    expect(page.get_by_text("refused the server's API key")).to_be_visible()
+    page.get_by_role("link", name=name).last.click()
+    page.locator("#id_key").fill(f" {KEY} ")
+    page.get_by_label("Passed fields").fill("best_of")
+    page.locator("[name=_save]").click()
+    act(page, name)
+    expect(page.get_by_text(f"{name} answers.")).to_be_visible()
+
+    page.goto(f"{server.url}{MODELS}add/")
+    page.get_by_label("Provider").select_option(name)
+    page.get_by_label("Name").fill("house")
+    page.get_by_label("Vendor's id").fill("org/big-70b")
+    page.locator("[name=_save]").click()
+    eventually(lambda: "house" in member.get("/v1/models").text)
+    vendors.script("<b>OK</b>", Say("No such model", status=404))
+    act(page, "house")
+    expect(page.get_by_text("answered “<b>OK</b>”")).to_be_visible()
+    assert vendors.requests[0]["model"] == "org/big-70b"
+    act(page, "house")
+    expect(page.get_by_text("No such model")).to_be_visible()
+
+
+@pytest.mark.parametrize("kind", ["anthropic", "openai", "gemini", "ollama", "bedrock"])
+def test_an_added_provider_serves_members_until_it_is_deleted(staff, vendors, member, kind):
+    name = unique("lab")
+    form = {"name": name, "kind": kind, "base_url": vendors.url + "/v1" * (kind == "openai"), "key": KEY}
+    aws = {"key_id": AWS_KEY_ID, "key": AWS_SECRET, "region": "us-east-1"} if kind == "bedrock" else {}
+    assert not errors(staff.post(f"{PROVIDERS}add/", form | aws))
+    entry = ProviderEntry.objects.get(name=name)
+    assert KEY not in entry.encrypted_key + staff.get(f"{PROVIDERS}{entry.pk}/change/").text
+    vendors.script("Hi.")
+    eventually(lambda: OPENAI.post(member, f"{name}/some.model").status_code == 200)
+    assert vendors.calls[0].vendor == kind
+    staff.post(f"{PROVIDERS}{entry.pk}/delete/", {"post": "yes"})
+    eventually(lambda: OPENAI.post(member, f"{name}/some.model", made_up=1).status_code == 404)
+    assert not Permission.objects.filter(codename=f"{name}.use").exists()
+
+
+def test_staff_choose_more_fields_to_pass_on(staff, vendors, member):
+    form = {"name": "passing", "kind": "ollama", "base_url": vendors.url, "passed_fields": "num_gpu, num_thread"}
+    staff.post(f"{PROVIDERS}add/", form)
+    vendors.script("Hi.")
+    eventually(lambda: OPENAI.post(member, "passing/m", num_thread=3).status_code == 200)
+    assert vendors.requests[0]["options"]["num_thread"] == 3
+
+
+def test_a_stored_key_is_never_sent_somewhere_new(staff, vendors):
+    form = {"name": "kept", "kind": "gemini", "base_url": vendors.url}
+    staff.post(f"{PROVIDERS}add/", form | {"key": KEY})
+    url = f"{PROVIDERS}{(entry := ProviderEntry.objects.get()).pk}/change/"
+    assert "Enter the key again" in errors(staff.post(url, form | {"base_url": f"{vendors.url}/other"}))
+    assert not errors(staff.post(url, form | {"passed_fields": "a"}))
+    assert ProviderEntry.objects.get().encrypted_key == entry.encrypted_key
+
+
+@pytest.mark.parametrize(
+    ("url", "form", "cause"),
+    [
+        (PROVIDERS, {"name": "openai", "kind": "ollama"}, "belongs to a provider of the environment"),
+        (PROVIDERS, {"name": "a/b", "kind": "ollama"}, "lower-case"),
+        (PROVIDERS, {"name": "a", "kind": "gemini"}, "needs a key"),
+        (PROVIDERS, {"name": "a", "kind": "gemini", "key": "a b"}, "Copy the key again"),
+        (PROVIDERS, {"name": "a", "kind": "bedrock"}, "needs a region"),
+        (PROVIDERS, {"name": "a", "kind": "bedrock", "region": "r", "base_url": "http://127.0.0.1:9"}, "needs a key"),
+        (PROVIDERS, {"name": "a", "kind": "ollama", "base_url": "http://127.0.0.1:port"}, "URL"),
+        (MODELS, {"provider": "openai", "name": "m", "fallback": "absent"}, "There is no model"),
+        (MODELS, {"provider": "openai", "name": "m", "input_price": 1}, "The input price needs this one"),
+        (MODELS, {"provider": "openai", "name": "m", "embeds": "on", "is_default": "on"}, "cannot be the default"),
+        (MODELS, {"provider": "openai", "name": "m", "context": 2000, "max_output": 2000}, "less than the context"),
+        ("/admin/llmproxy/budget/", {"limit": 1, "unit": "cost", "period": "day"}, "Choose a user or a group"),
+    ],
+)
+def test_bad_forms_name_the_cause(staff, url, form, cause):
+    assert cause in errors(staff.post(f"{url}add/", form))
+
+
+def test_the_default_moves(staff, root, vendors):
+    for provider, name in [("gemini", "gemini-3-scripted"), ("bedrock", "claude-haiku-4-5")]:
+        assert not errors(staff.post(f"{MODELS}add/", {"provider": provider, "name": name, "is_default": "on"}))
+        eventually(lambda name=name: root.get("/v1/models").json()["first_id"] == name)
+        vendors.script("Hi.")
+        assert (root.ask("Hi").last("message_start")["model"], vendors.calls[0].vendor) == (name, provider)
+    assert vendors.calls[0].model == "us.anthropic.claude-haiku-4-5-20251001-v1:0"
+
+
+def test_usage_is_charted_and_tabled(staff, server, new_user, vendors, recorded, request):
+    api = new_user()
+    Budget.objects.create(user=api.user, limit=10**6)
+    vendors.script(*["Hi."] * 3)
+    for name in ("claude-sonnet-4-6", "claude-sonnet-4-6", "scripted-gpt"):
+        OPENAI.ask(api, name)
+    recorded(api, 3)
+    assert "351 tokens" in staff.get(f"/admin/llmproxy/budget/?q={api.user.username}").text
+    page = request.getfixturevalue("page")  # last, since the ORM refuses to run beside its event loop
+    page.goto(f"{server.url}/admin/llmproxy/modelcall/?q={api.user.username}")
+    rows = [row.get_by_role("cell").all_inner_texts()[1:-1] for row in page.locator("#usage-report .data-row").all()]
+    assert [[cell.strip() for cell in row] for row in rows] == [
+        ["anthropic/claude-sonnet-4-6", "2", "0", "220", "14", "120", "80", "$0.0006"],
+        ["openai/scripted-gpt", "1", "0", "110", "7", "60", "0", "unknown"],
+    ]
+    drawn = (
+        "JSON.stringify(Object.values(Chart.instances).map(c => c.data.datasets.map(d => [d.label, d.data.at(-1)])))"
+    )
+    page.wait_for_function("Object.keys(Chart.instances).length == 2")
+    assert json.loads(page.evaluate(drawn)) == [
+        [[api.user.username, 351]],
+        [["anthropic/claude-sonnet-4-6", 234], ["openai/scripted-gpt", 117]],
+    ]
