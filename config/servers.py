@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import resource
 import signal
 import socket
 from collections.abc import Callable
@@ -16,6 +17,9 @@ DRAIN_SECONDS = 5
 
 
 def listen(host: str, port: int) -> socket.socket:
+    with suppress(ValueError, OSError):  # a proxied stream holds two sockets, and the usual limit is 1,024
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (10_240 if most == resource.RLIM_INFINITY else most, most))
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError, TypeError) as error:
@@ -50,7 +54,8 @@ def run_uvicorn(application: Any, listener: socket.socket) -> None:
     config.load()
     gc.freeze()  # so that no collection walks all that was imported
     gc.set_threshold(20_000)  # a page of rows is thousands of short-lived tuples
-    Server(config).run([listener])
+    # libuv accepts one connection per socket and turn of the loop, too few once thousands of streams slow the turns.
+    Server(config).run([listener, *(listener.dup() for _ in range(31))])
 
 
 def run_daphne(application: Any, listener: socket.socket) -> None:

@@ -70,7 +70,10 @@ class Journal[E]:
     def _keep_flushing(self) -> None:
         while True:
             time.sleep(_FLUSH_EVERY)
-            self.flush()
+            try:
+                self.flush()
+            except Exception:
+                logger.exception("The %s could not be written.", self._name)
 
 
 def copy(table: str, columns: dict[str, str], rows: Iterable[tuple[Any, ...]]) -> None:

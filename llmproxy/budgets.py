@@ -7,7 +7,7 @@ from django.contrib.auth.models import Group
 from django.db.models import Q
 
 from accounts.cache import Cached
-from core.errors import Forbidden, TrunklineError
+from core.errors import Forbidden, RateLimited, TrunklineError
 from llmproxy import spending
 from llmproxy.models import Budget
 from llmproxy.specs import Model
@@ -33,8 +33,10 @@ class Allowance(NamedTuple):
     tallies: tuple[Tally, ...]
     limits: tuple[_Limit, ...]
 
-    def add(self, tokens: int, cost: float) -> None:
+    def settle(self, held_tokens: int, held_cost: float, tokens: int = 0, cost: float = 0) -> None:
         for tally in self.tallies:
+            tally.held_tokens -= held_tokens
+            tally.held_cost -= held_cost
             tally.tokens += tokens
             tally.cost += cost
 
@@ -53,12 +55,15 @@ class Allowance(NamedTuple):
                     f"{limit.whose} is in dollars, and the price of {model.full_name} is not known. "
                     "Use another model, or ask an administrator to enter its price."
                 )
-            left = limit.amount - spending.total(limit.key, limit.unit)
+            spent, held = spending.spent_and_held(limit.key, limit.unit)
+            left = limit.amount - spent - held
             if 0 < (needed := fixed + least * rate) > left:
-                raise _refusal(limit, left, needed, smaller_would_do=left > fixed + rate)
+                raise _refusal(limit, left + held, needed, smaller_would_do=left + held > fixed + rate)
             most = min(most, max(least, int((left - fixed) / rate))) if rate else most
         cost = prompt_cost + most * each
-        self.add(prompt + most, cost)
+        for tally in self.tallies:
+            tally.held_tokens += prompt + most
+            tally.held_cost += cost
         return most, cost
 
 
@@ -97,15 +102,16 @@ def _whose(budget: Budget) -> str:
     )
 
 
-def _refusal(limit: _Limit, left: float, needed: float, *, smaller_would_do: bool) -> OverBudget:
+def _refusal(limit: _Limit, left: float, needed: float, *, smaller_would_do: bool) -> TrunklineError:
     _, period, first = limit.key
     day = first + timedelta(1) if period == "day" else (first + timedelta(31)).replace(day=1)
     resets = datetime(day.year, day.month, day.day, tzinfo=UTC)
-    refusal = OverBudget(
-        f"{limit.whose}, {amount(limit.amount, limit.unit)}, has {amount(max(left, 0), limit.unit)} left, counting "
-        f"calls under way, and this call could use {amount(needed, limit.unit)}. "
-        f"{'A lower max_tokens would fit. ' * smaller_would_do}It resets on {resets:%Y-%m-%d at %H:%M} UTC."
-    )
+    standing = f"{limit.whose}, {amount(limit.amount, limit.unit)}, has {amount(max(left, 0), limit.unit)} left"
+    when = f"It resets on {resets:%Y-%m-%d at %H:%M} UTC."
+    if needed <= left:
+        return RateLimited(f"{standing}, but calls under way may use that. {when}", 5)
+    advice = "A lower max_tokens would fit. " * smaller_would_do
+    refusal = OverBudget(f"{standing}, and this call could use {amount(needed, limit.unit)}. {advice}{when}")
     seconds = int((resets - datetime.now(UTC)).total_seconds()) + 1
     refusal.headers = {"Retry-After": str(max(1, seconds)), "x-should-retry": "false"}
     return refusal

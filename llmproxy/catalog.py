@@ -32,6 +32,8 @@ KINDS: dict[str, type[Provider]] = {
 FAMILIES = (*specs.CLAUDE_FAMILIES, "openai", "bedrock", "gemini", "ollama", "local")
 _MOST_REMEMBERED = 1_000
 
+_providers: dict[Account, Provider] = {}
+
 
 class UnknownModel(NotFound):
     code = "model_not_found"
@@ -120,7 +122,8 @@ async def current() -> Catalog:
 
 
 async def close() -> None:
-    await local().close()
+    for provider in _providers.values():
+        await provider.close()
     await hosted.close()
 
 
@@ -133,9 +136,9 @@ def provider_of(entry: ProviderEntry) -> Provider:
     return _provider(Account(entry.name, entry.kind, *fields))
 
 
-@cache
 def _provider(account: Account) -> Provider:
-    return local() if account.kind == "local" else KINDS[account.kind](account)
+    """The same one for the same account, since it may hold credentials, connections or a process."""
+    return _providers.setdefault(account, local() if account.kind == "local" else KINDS[account.kind](account))
 
 
 @cache

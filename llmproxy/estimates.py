@@ -36,6 +36,7 @@ CAUTIOUS = Counter(3.0, 6)  # SQL, figures and other languages take more tokens 
 
 def size(part: Part) -> int:
     """In bytes of text, or their equal."""
+    attached = 0
     if type(part) is Text:
         text = part.text
     elif isinstance(part, ToolCall):
@@ -47,5 +48,5 @@ def size(part: Part) -> int:
             _LINKED_DOCUMENT_TOKENS if part.url else max(_IMAGE_TOKENS, len(part.data) // _DOCUMENT_BYTES_PER_TOKEN)
         )
     else:
-        text = part.text
-    return len(text) if text.isascii() else len(text.encode())
+        text, attached = part.text, getattr(part, "attached", 0)
+    return attached + (len(text) if text.isascii() else len(text.encode()))

@@ -28,7 +28,7 @@ async def stream(caller: Caller, route: str, model: Model, request: Request) -> 
         try:
             prepared = _prepared(model, request)
             meter = Meter(caller, route, model, prepared)
-            most = request.max_tokens or model.max_output
+            most = prepared.max_tokens or model.max_output
             least = most if request.max_tokens and not request.may_shorten else min(most, _SHORTEST_REPLY)
             prepared.max_tokens = await meter.admit(least, most) or prepared.max_tokens
             batches = model.provider.stream(prepared)
@@ -55,20 +55,28 @@ async def embed(caller: Caller, route: str, model: Model, request: EmbeddingRequ
     authorized(caller, model)
     if not 0 < len(request.inputs) <= _MOST_INPUTS or not all(request.inputs):
         raise Invalid(f"The input must hold from 1 to {_MOST_INPUTS:,} texts, none of them empty.")
-    request, tries = replace(request, model=model.vendor_id), Tries(caller, may_fall_back=False)
+    vectors, tokens, step = [], 0, model.provider.embeds_at_once(model.vendor_id)
+    for start in range(0, len(request.inputs), step):
+        piece = replace(request, model=model.vendor_id, inputs=request.inputs[start : start + step])
+        more, used = await _embed(caller, route, model, piece)
+        if len(more) != len(piece.inputs) or not all(more):
+            raise UpstreamFailed(f"The provider {model.provider.name} did not return a vector for each input.")
+        vectors += more
+        tokens += used
+    return vectors, tokens
+
+
+async def _embed(caller: Caller, route: str, model: Model, request: EmbeddingRequest) -> tuple[list[list[float]], int]:
+    tries = Tries(caller, may_fall_back=False)
     while True:
         try:
             meter = Meter(caller, route, model, request)
             await meter.admit(0, 0)
             with meter:
                 vectors, tokens = await model.provider.embed(request)
-                tokens = meter.finish(Usage(tokens)).input_tokens
-            break
+                return vectors, meter.finish(Usage(tokens)).input_tokens
         except TrunklineError as error:
             await tries.after(error, model)
-    if len(vectors) != len(request.inputs) or not all(vectors):
-        raise UpstreamFailed(f"The provider {model.provider.name} did not return a vector for each input.")
-    return vectors, tokens
 
 
 async def count(caller: Caller, model: Model, request: Request) -> tuple[int, bool]:
@@ -89,6 +97,8 @@ def _prepared(model: Model, request: Request) -> Request:
     provider = model.provider
     system, messages = history.prepare(request, free_turns=provider.free_turns)
     max_tokens = request.max_tokens or (model.max_output if provider.needs_max_tokens else 0)
+    if request.may_shorten:
+        max_tokens = min(max_tokens, model.max_output)
     return replace(
         request, model=model.vendor_id, system=system, messages=messages, max_tokens=max_tokens, context=model.context
     )

@@ -1,6 +1,7 @@
 """Whether providers answer."""
 
 import asyncio
+from dataclasses import replace
 
 from accounts.callers import Caller
 from core.errors import TrunklineError, UpstreamFailed
@@ -36,5 +37,5 @@ async def try_out(caller: Caller, model: Model) -> str:
         vectors, _ = await gateway.embed(caller, "test", model, EmbeddingRequest("", ["A test."]))
         return f"returned a vector of {len(vectors[0]):,} dimensions"
     request = Request("", [], [Message("user", [Text("Say OK.")])], max_tokens=64)
-    reply = await replies.collect(gateway.stream(caller, "test", model, request))
+    reply = await replies.collect(gateway.stream(caller, "test", replace(model, fallback=""), request))
     return f"answered “{reply.text().strip()[:100]}”"

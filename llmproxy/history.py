@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Container, Iterable, Iterator
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -10,7 +11,7 @@ from core.errors import Invalid
 from llmproxy.types import Cacheable, Message, Part, Reasoning, Request, Text, ToolCall, ToolResult
 
 INTERRUPTED = "The call was interrupted."
-OPENING = "…"  # stands for the user where a history opens without one
+OPENING = "…"  # stands for the user where a history lacks a turn of theirs
 _plain = re.compile(r"[a-zA-Z0-9_-]{1,64}").fullmatch
 _LONGEST_ID = 40  # OpenAI's limit
 
@@ -19,15 +20,20 @@ def prepare(request: Request, *, free_turns: bool) -> tuple[list[Text], list[Mes
     """Without `free_turns` there are only a user and an assistant, who take turns, and the user begins."""
     system, messages = request.system, request.messages
     if not free_turns and any([message.speaker or message.role == "system" for message in messages]):
-        said = (part for message in messages if message.role == "system" for part in message.parts)
+        leading = [*takewhile(lambda message: message.role == "system", messages)]
+        said = [part for message in leading for part in message.parts]
+        if not all(isinstance(part, Text) for part in said):
+            raise Invalid("A system prompt can hold only text.")
         system = [*system, *(part for part in said if isinstance(part, Text))]
-        messages = [_signed(message) for message in messages if message.role != "system"]
+        messages = [*map(_in_turn, messages[len(leading) :])]
     system = [text for text in system if text.text and not text.text.isspace()]
     messages = tidy(messages, {tool.name for tool in request.tools})
     if not messages and not system:
         raise Invalid("The messages hold nothing but blank text.")
     if not messages or (not free_turns and messages[0].role != "user"):
         messages.insert(0, Message("user", [Text(OPENING)]))
+    if messages[-1].role == "assistant" and request.messages[-1].role != "assistant":  # no prefill was meant
+        messages.append(Message("user", [Text(OPENING)]))
     if request.cache and isinstance(last := messages[-1].parts[-1], Cacheable):
         messages[-1].parts[-1] = replace(last, cache=last.cache or request.cache)
     return system, messages
@@ -49,12 +55,13 @@ def as_text(part: Part) -> Part:
     return Text(f"[A tool returned]\n{part.plain()}", cache=part.cache) if isinstance(part, ToolResult) else part
 
 
-def _signed(message: Message) -> Message:
-    parts = list(message.parts)
+def _in_turn(message: Message) -> Message:
+    """A later system message stays in place: moved to the top, it would undo the cache and reasoning's signatures."""
+    parts, speaker = list(message.parts), message.speaker or ("System" if message.role == "system" else "")
     at = next((at for at, part in enumerate(parts) if isinstance(part, Text) and part.text.strip()), None)
-    if message.speaker and at is not None:
-        parts.insert(at, Text(f"{message.speaker}:"))
-    return Message(message.role, parts)
+    if speaker and at is not None:
+        parts.insert(at, Text(f"{speaker}:"))
+    return Message("assistant" if message.role == "assistant" else "user", parts)
 
 
 def _merged(messages: Iterable[Message]) -> tuple[list[Message], bool]:

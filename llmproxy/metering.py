@@ -93,12 +93,12 @@ class Meter:
         outcome = "ok" if self._finished else "error" if isinstance(error, Exception) else "cancelled"
         if not self._finished:
             if isinstance(error, TrunklineError) and not isinstance(error, ProviderFailed):  # no call was made
-                return self._allowance.add(-self._held_tokens, -self._held_cost)
+                return self._allowance.settle(self._held_tokens, self._held_cost)
             if outcome == "cancelled" or self._written or self.usage.input_tokens:
                 self._estimate()
         usage, model = self.usage, self._model
         tokens, cost = usage.input_tokens + usage.output_tokens, model.prices.of(usage) if model.prices else None
-        self._allowance.add(tokens - self._held_tokens, (cost or 0) - self._held_cost)
+        self._allowance.settle(self._held_tokens, self._held_cost, tokens, cost or 0)
         row = (
             self._at,
             self._caller.name,

@@ -15,21 +15,23 @@ logger = logging.getLogger(__name__)
 
 _TRIES = 3
 _FIRST_PAUSE = 0.5
-_LONGEST_PAUSE = 10  # a provider that asks for more is not waited for
+_LONGEST_WAIT = 10  # in all: under the time at which a heartbeat would commit a stream to a 200
 
 
 class Tries:
     def __init__(self, caller: Caller, *, may_fall_back: bool = True) -> None:
         self._caller, self._may_fall_back = caller, may_fall_back
-        self._failures = 0
+        self._failures, self._waited = 0, 0.0
         self._first: TrunklineError | None = None  # why the fallback is being tried
 
     async def after(self, error: TrunklineError, model: Model) -> Model:
         """The model to call next. Failing that, raises the failure of the model that the caller asked for."""
         if isinstance(error, ProviderFailed):
             self._failures += 1
-            if error.passing and self._failures < _TRIES and error.wait <= _LONGEST_PAUSE:
-                await asyncio.sleep(error.wait or _FIRST_PAUSE * 2 ** (self._failures - 1) * random.uniform(0.5, 1))
+            pause = error.wait or _FIRST_PAUSE * 2 ** (self._failures - 1) * random.uniform(0.5, 1)
+            if error.passing and self._failures < _TRIES and self._waited + pause <= _LONGEST_WAIT:
+                self._waited += pause
+                await asyncio.sleep(pause)
                 return model
             # SDKs would multiply the tries that were just made by their own.
             error.headers = {"x-should-retry": "false"} if error.status >= 500 else {}

@@ -24,13 +24,15 @@ type Key = tuple[str, str, date]  # the holder, the period, and its first day
 
 
 class Tally:
-    __slots__ = ("cost", "tokens")
+    __slots__ = ("cost", "held_cost", "held_tokens", "tokens")
 
     def __init__(self, tokens: int = 0, cost: float = 0) -> None:
         self.tokens, self.cost = tokens, cost
+        self.held_tokens, self.held_cost = 0, 0.0  # the estimates of calls that are under way
 
 
-own: defaultdict[Key, Tally] = defaultdict(Tally)  # with the estimates of calls that are under way
+_NOTHING = Tally()
+own: defaultdict[Key, Tally] = defaultdict(Tally)
 _others: dict[Key, Tally] = {}
 _read_at = -float("inf")
 _reading: asyncio.Future[None] | None = None
@@ -40,9 +42,13 @@ def keys(holder: str, day: date) -> tuple[Key, Key]:
     return (holder, "day", day), (holder, "month", day.replace(day=1))
 
 
-def total(key: Key, unit: str) -> float:
-    spent: float = getattr(own[key], unit)
-    return spent + getattr(_others[key], unit) if key in _others else spent
+def spent_and_held(key: Key, unit: str) -> tuple[float, float]:
+    mine, others = own[key], _others.get(key, _NOTHING)
+    return (
+        (mine.tokens + others.tokens, mine.held_tokens)
+        if unit == "tokens"
+        else (mine.cost + others.cost, mine.held_cost)
+    )
 
 
 def is_stale() -> bool:

@@ -63,7 +63,11 @@ class ToolCall(Cacheable, tag="tool_call"):
         return self.arguments if self.parsed() else "{}"
 
 
-class ToolResult(Cacheable, tag="tool_result"):
+class _Weighted(Cacheable, kw_only=True):
+    attached: int = 0  # the size, as `estimates.size` gives it, of files that a client keeps inside a result
+
+
+class ToolResult(_Weighted, tag="tool_result"):
     call_id: str
     text: str
     is_error: bool = False
@@ -119,7 +123,7 @@ class Request(Cacheable):
     output: JsonOutput | None = None
     end_user: str = ""
     betas: str = ""  # Anthropic's switches for some of its options
-    may_shorten: bool = False  # a budget may lower `max_tokens` rather than refuse the call
+    may_shorten: bool = False  # `max_tokens` may be lowered to suit a budget or a fallback
     context: int = 0  # the model's, in tokens
 
 

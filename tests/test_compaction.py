@@ -136,10 +136,11 @@ def test_any_history_at_any_size(root, messages, max_tokens, window, options):
     assert info["fits"] == (tokens(kept) <= max_tokens) == ("warnings" not in reply)
     if info["fits"]:
         assert compact(root, kept, max_tokens, window, **options)["messages"] == kept
-    else:  # nothing is left but the window, and what it cannot stand without
-        assert kept == compact(root, messages, 1, window, **options)["messages"]
-        earlier = [message for message in kept if message.get("at", len(messages)) < len(messages) - window]
-        assert not earlier or blocks(earlier[0], "tool_use")
+    else:  # the window alone does not fit, with the call and the opening that it cannot stand without
+        start = max(0, len(messages) - window)
+        while start and blocks(messages[start], "tool_result"):
+            start -= 1
+        assert compact(root, messages[start:], 10**6, window, **options)["token_estimate"] > max_tokens
 
 
 @pytest.mark.parametrize("window", range(1, 6))
@@ -289,3 +290,24 @@ def test_a_long_chat_is_compacted_to_the_models_context(root, vendors, provider)
     vendors.script()
     eventually(lambda: "more than" in root.ask("Hi", model=entry.name).last("error")["error"])
     entry.delete()
+
+
+def test_files_and_reasoning_count(root):
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
+    document = {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "word " * 9000}}
+    call = {"role": "assistant", "content": [{"type": "tool_use", "id": "t", "name": "look", "input": {}}]}
+    for old in [
+        [call, {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "t", "content": [image] * 20}]}],
+        [call, {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "t", "content": [document]}]}],
+        [{"role": "user", "content": [document]}],
+        [{"role": "assistant", "content": "So.", "reasoning_content": "word " * 9000}],
+    ]:
+        reply = compact(root, [*chatter(1), *old, *chatter(1)], 5000)
+        assert reply["compaction_info"]["tokens_saved"] > 10_000
+        assert len(json.dumps(reply["messages"])) < 1600
+
+
+def test_a_window_that_cannot_fit_keeps_its_question_and_instructions(root):
+    messages = [said("system", "Be brief."), *chatter(5), calls("t"), result("t")]
+    reply = compact(root, messages, 100)
+    assert (reply["messages"], reply["compaction_info"]["fits"]) == ([messages[0], *messages[-3:]], False)

@@ -99,7 +99,7 @@ async def _respond(caller: Caller, asked: CompactRequest, options: CompactOption
 
     def work() -> tuple[Transcript, Compacted, int]:
         transcript = Transcript(asked.messages)
-        return transcript, compact(transcript.messages, policy), sum(map(policy.counter.message, transcript.messages))
+        return transcript, compact(transcript.messages, policy), sum(map(policy.tokens, transcript.messages))
 
     transcript, compacted, before = await asyncio.to_thread(work) if in_thread else work()
     warnings = []

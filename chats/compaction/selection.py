@@ -1,7 +1,7 @@
 """Makes a history fit: old tool results shrink first, and then the old messages that matter least are left out."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 from chats.compaction import exchanges, summaries, worth
@@ -22,6 +22,12 @@ class Policy:
     tool_results: bool = True
     important: int = 3
     summary_tokens: int = 150  # set aside for a summary; 0 for none
+    _counted: dict[int, tuple[int, Message]] = field(default_factory=dict)  # holding a message keeps its id its own
+
+    def tokens(self, message: Message) -> int:
+        if not (known := self._counted.get(id(message))):
+            known = self._counted[id(message)] = self.counter.message(message), message
+        return known[0]
 
 
 class Compacted:
@@ -33,7 +39,7 @@ class Compacted:
         self.dropped = [message for origin, message in enumerate(given) if origin not in origins]
         self.anchor_count = sum(entry.origin is not None and entry.origin in origins for entry in anchors)
         self.summary = summaries.by_rule(self.dropped)
-        self._kept_tokens = sum(policy.counter.message(entry.message) for entry in kept)
+        self._kept_tokens = sum(policy.tokens(entry.message) for entry in kept)
         self.summary_room = policy.max_tokens - self._kept_tokens if self.dropped and policy.summary_tokens else 0
         self._first = next((at for at, entry in enumerate(kept) if entry.message.role != "system"), len(kept))
         first_said = next((origin for origin, message in enumerate(given) if message.role != "system"), None)
@@ -64,12 +70,12 @@ class Compacted:
 
 def compact(messages: list[Message], policy: Policy) -> Compacted:
     entries = [*map(Entry, range(len(messages)), messages)]
-    if sum(map(policy.counter.message, messages)) <= policy.max_tokens:
+    if sum(map(policy.tokens, messages)) <= policy.max_tokens:
         untouched = Compacted(messages, [entry for exchange in exchanges.split(entries) for entry in exchange], policy)
         if untouched.messages == messages:
             return untouched
     # A signature on reasoning holds only for the history that it was written under.
-    entries = [entry for entry in map(_without_reasoning, entries) if entry]
+    entries = [entry for entry in map(_without_signed, entries) if entry]
     old = list(exchanges.split(entries))
     recent_from = len(messages) - policy.recent
     recent: list[Entry] = []
@@ -94,13 +100,19 @@ class _Choice:
         if policy.anchors:
             corrections = [at for at in asking if worth.corrects(old[at])]
             self._anchors = list(dict.fromkeys([*corrections, *asking[-1:], *self._anchors]))
-        opening = policy.counter.message(_OPENING)
+        opening = policy.tokens(_OPENING)
         first = next((message for one in [*old, recent] for _, message in one if message.role != "system"), _OPENING)
         if self._shrink_results(to=self._room - (0 if _asks(first) else opening)):
             self._kept = dict(enumerate(old))
+            return
+        needed = [] if _has_question(recent) else asking[:1]
+        needed += (at for at in self._newest_first if old[at][0].message.role == "system")
+        opens = next((_asks(message) for _, message in recent if message.role != "system"), False)
+        if self._room < (0 if opens else opening):  # nothing can make it fit, so it may as well make sense
+            self._kept = {at: old[at] for at in needed}
         else:
             self._room -= opening
-            self._choose(last_question=[] if _has_question(recent) else asking[:1])
+            self._choose(needed)
 
     def kept(self) -> list[Entry]:
         return [entry for at in sorted(self._kept) for entry in self._kept[at]]
@@ -118,9 +130,8 @@ class _Choice:
                 excess, self._costs[at] = excess - self._costs[at] + cost, cost
         return excess <= 0
 
-    def _choose(self, last_question: list[int]) -> None:
+    def _choose(self, needed: list[int]) -> None:
         old, policy = self._old, self._policy
-        needed = [*last_question, *(at for at in self._newest_first if old[at][0].message.role == "system")]
         for at in needed:
             self._take(at)
         # As many anchors as possible in short, and only then each in full.
@@ -149,16 +160,16 @@ class _Choice:
         return False
 
     def _cost(self, exchange: Exchange) -> int:
-        return sum([self._policy.counter.message(message) for _, message in exchange])
+        return sum([self._policy.tokens(message) for _, message in exchange])
 
 
 def _edited(exchange: Exchange, edit: Callable[[Part], Part]) -> Exchange:
     return [entry.edited(edit) for entry in exchange]
 
 
-def _without_reasoning(entry: Entry) -> Entry | None:
+def _without_signed(entry: Entry) -> Entry | None:
     message = entry.message
-    parts = [part for part in message.parts if type(part) is not Reasoning]
+    parts = [part for part in message.parts if type(part) is not Reasoning or not (part.signature or part.redacted)]
     if len(parts) == len(message.parts):
         return entry
     return Entry(entry.origin, Message(message.role, [*parts], message.speaker)) if parts else None

@@ -42,7 +42,8 @@ def by_rule(dropped: list[Message]) -> Summary:
             if isinstance(part, ToolCall):
                 tables |= dict.fromkeys(_SQL_TABLE.findall(part.arguments[:1_000].replace("\\n", " ")))
             elif isinstance(part, Text):
-                tables |= dict.fromkeys(map("".join, _TABLE.findall(part.text[:500])))
+                if " table" in (start := part.text[:500]) or "FROM" in start or "TABLE" in start:  # spares the search
+                    tables |= dict.fromkeys(map("".join, _TABLE.findall(start)))
                 if message.role == "user" and len(part.text) > 20 and not part.text.startswith("["):
                     topics[" ".join(part.text[:80].split()[:8])] = None
     found = {

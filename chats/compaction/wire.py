@@ -6,9 +6,12 @@ import msgspec
 
 from chats.compaction.exchanges import Entry
 from core.errors import Invalid
+from llmproxy import estimates
 from llmproxy.types import Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 
 type Json = dict[str, Any]
+
+_REASONING_KEYS = ("reasoning", "reasoning_content", "reasoning_details")
 
 
 class Transcript:
@@ -16,6 +19,7 @@ class Transcript:
         self._raws = raws
         self.messages = [*map(_message, raws, range(len(raws)))]
         self._blocks = [block for raw in raws if isinstance(raw.get("content"), list) for block in raw["content"]]
+        self._openai = any(raw.get("tool_calls") for raw in raws)
         self._flat = any(block.get("type") == "tool_use" and "tool_use" not in block for block in self._blocks)
 
     def written(self, entry: Entry) -> Json:
@@ -24,6 +28,7 @@ class Transcript:
         raw, before, parts = self._raws[entry.origin], self.messages[entry.origin], entry.message.parts
         if entry.message is before:
             return raw
+        raw = {key: value for key, value in raw.items() if key not in _REASONING_KEYS}
         answers = any(isinstance(part, ToolResult) for part in parts)
         if raw["role"] == "tool" and not answers:
             raw = {key: value for key, value in raw.items() if key != "tool_call_id"} | {"role": "user"}
@@ -42,7 +47,7 @@ class Transcript:
                 "role": message.role,
                 "content": [{"type": "text", "text": part.text}] if self._blocks else part.text,
             }
-        if any(raw.get("tool_calls") for raw in self._raws):
+        if self._openai:
             return {"role": "tool", "tool_call_id": part.call_id, "content": part.text}
         block = {"type": "tool_result", "tool_use_id": part.call_id, "is_error": True}
         if self._flat:
@@ -70,9 +75,11 @@ def _message(raw: Json, number: int) -> Message:
     else:
         raise Invalid(f"The `content` of messages[{number}] must be a string or a list of blocks.")
     if role == "tool" and (isinstance(content, str) or "tool_call_id" in raw):
-        parts = [ToolResult(_string(raw.get("tool_call_id")), _text(content))]
+        parts = [_result(raw.get("tool_call_id"), content, False)]
     if isinstance(calls := raw.get("tool_calls"), list) and role == "assistant":
         parts += map(_call, calls)
+    if not raw.keys().isdisjoint(_REASONING_KEYS):
+        parts.append(_reasoning("".join(_string(raw.get(key)) for key in _REASONING_KEYS)))
     return Message(
         "assistant" if role == "assistant" else "system" if role in ("system", "developer") else "user", parts
     )
@@ -85,15 +92,23 @@ def _part(block: Json) -> Part:
         case "tool_use":
             return _call(block.get("tool_use", block))
         case "tool_result":
-            text = _text(block["text"] if "text" in block else block.get("content"))
-            return ToolResult(_string(block.get("tool_use_id")), text, block.get("is_error") is True)
+            content = block["text"] if "text" in block else block.get("content")
+            return _result(block.get("tool_use_id"), content, block.get("is_error") is True)
         case "thinking" | "redacted_thinking":
-            return Reasoning(_string(block))
+            return _reasoning(_string(block))
         case "image" | "image_url":
             return Media("image")
         case "document" | "file":
-            return Media("document", data=_string(block))
+            written = _string(block)
+            return (
+                Text(written) if '"text/' in written or '"type":"text"' in written else Media("document", data=written)
+            )
     return Text(_string(block))
+
+
+def _reasoning(text: str) -> Reasoning:
+    """All of it counts as signed, and goes once the history is edited."""
+    return Reasoning(text, "signed")
 
 
 def _call(call: object) -> ToolCall:
@@ -105,10 +120,20 @@ def _call(call: object) -> ToolCall:
     raise Invalid("A tool call needs an `id` and a `name`.")
 
 
-def _text(content: object) -> str:
+def _result(call_id: object, content: object, is_error: bool) -> ToolResult:
     if not isinstance(content, list):
-        return _string(content)
-    return "\n".join(_string(one.get("text", "[not text]") if isinstance(one, dict) else one) for one in content)
+        return ToolResult(_string(call_id), _string(content), is_error)
+    parts = [
+        _part(one) if isinstance(one, dict) and one.get("type") != "tool_result" else Text(_string(one))
+        for one in content
+    ]
+    text = "\n".join(part.text if isinstance(part, Text) else "[not text]" for part in parts)
+    return ToolResult(
+        _string(call_id),
+        text,
+        is_error,
+        attached=sum(estimates.size(part) for part in parts if not isinstance(part, Text)),
+    )
 
 
 def _string(value: object) -> str:

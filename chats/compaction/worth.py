@@ -55,8 +55,10 @@ def has_result(exchange: Exchange) -> bool:
 
 def shrunk(part: Part) -> Part:
     """Of a long tool result, only its start."""
-    if not isinstance(part, ToolResult) or len(part.text) <= 2 * _RESULT_START:
+    if not isinstance(part, ToolResult) or (len(part.text) <= 2 * _RESULT_START and not part.attached):
         return part
+    if len(part.text) <= 2 * _RESULT_START:
+        return ToolResult(part.call_id, part.text, part.is_error, cache=part.cache)
     line_end = part.text.rfind("\n", 0, _RESULT_START)  # half a value could pass for a whole one
     start = part.text[:line_end] if line_end > 0 else f"{part.text[:_RESULT_START]}…"
     note = f"[{len(part.text) - len(start):,} more characters of this earlier result are left out.]"

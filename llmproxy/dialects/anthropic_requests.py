@@ -20,7 +20,7 @@ from llmproxy.dialects.base import (
 )
 from llmproxy.types import JsonOutput, Message, Part, Reasoning, Request, Text, Thinking, ToolCall, ToolSpec
 
-_DEFAULTS = {"service_tier": "auto", "speed": "standard", "top_p": 1}
+_DEFAULTS = {"service_tier": "auto", "speed": "standard"}
 
 
 class TextBlock(Marked, tag="text"):

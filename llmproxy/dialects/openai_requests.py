@@ -16,7 +16,6 @@ _DEFAULTS = {
     "parallel_tool_calls": True,
     "frequency_penalty": 0,
     "presence_penalty": 0,
-    "top_p": 1,
     "logit_bias": {},
     "metadata": {},
     "modalities": ["text"],

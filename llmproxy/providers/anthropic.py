@@ -1,7 +1,6 @@
 """Anthropic's Messages API. Its SDK takes several times the CPU of a whole proxied call, so streams go without it."""
 
 import asyncio
-import importlib
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
@@ -75,6 +74,18 @@ class _Event(msgspec.Struct, gc=False):
     error: Any = None
 
 
+class _Count(msgspec.Struct):
+    input_tokens: int
+
+
+class _Model(msgspec.Struct):
+    id: str
+
+
+class _Models(msgspec.Struct):
+    data: list[_Model]
+
+
 _decode = msgspec.json.Decoder(_Event).decode
 
 
@@ -112,6 +123,8 @@ class _Reader(Reader):
             case "":
                 self._ending, self.stop_sequence = piece.stop_reason or self._ending, piece.stop_sequence
                 self._count(event.usage)
+            case kind if kind not in ("text", "text_delta"):
+                raise Complaint(f"its reply holds a {kind}, which Trunkline does not relay.", 400)
 
     def _count(self, counts: _Usage | None) -> None:
         """Counts are cumulative, and one that has not changed may be left out."""
@@ -140,6 +153,9 @@ class Anthropic(Hosted):
         name: name for name in ("temperature", "top_p", "top_k", "parallel_tool_calls", "context_management")
     }
     tool_options = {name: name for name in ("strict", "input_examples", "eager_input_streaming")}
+    needless = {"top_p": 1}  # which recent models refuse beside a temperature
+
+    _client: "AsyncAnthropic | None" = None
 
     async def _headers(self, url: URL, body: bytes, request: Request | None) -> dict[str, str]:
         # The SDK sends the key as a bearer, and services that copy this API look for x-api-key.
@@ -149,6 +165,8 @@ class Anthropic(Hosted):
 
     def _chat(self, request: Request) -> tuple[str, dict[str, Any]]:
         body = self._passed(request.options, self.options)
+        if not _only_clears(body.get("context_management", {})):  # compaction is billed apart from the usual counts
+            raise self._refusal("a `context_management` that does anything but clear old blocks")
         one_call = body.pop("parallel_tool_calls", True) is False
         reasoning, effort = thinking.for_claude(request)
         messages = [
@@ -207,35 +225,52 @@ class Anthropic(Hosted):
         body = msgspec.json.decode(msgspec.json.encode(self._chat(request)[1]))
         known = {name: body[name] for name in _COUNTED if name in body}
         headers = {"anthropic-beta": request.betas} if request.betas else {}
-        counted = await self._with_sdk(lambda client: client.messages.count_tokens(**known, extra_headers=headers))
+        counted = await self._with_sdk(lambda raw: raw.messages.count_tokens(**known, extra_headers=headers), _Count)
         return counted.input_tokens
 
     async def ping(self) -> list[str]:
-        return [model.id for model in (await self._with_sdk(lambda client: client.models.list(limit=1000))).data]
+        return [model.id for model in (await self._with_sdk(lambda raw: raw.models.list(limit=1000), _Models)).data]
 
     async def load(self) -> None:
-        await asyncio.to_thread(importlib.import_module, "anthropic.resources")  # which takes seconds
+        self._client = self._client or await asyncio.to_thread(self._new_client)  # the import takes seconds
 
-    async def _with_sdk[T](self, call: "Callable[[AsyncAnthropic], Awaitable[T]]") -> T:
-        await self.load()
-        import anthropic
+    async def close(self) -> None:
+        if self._client:
+            await self._client.close()
 
-        client = await asyncio.to_thread(
-            anthropic.AsyncAnthropic,
+    def _new_client(self) -> "AsyncAnthropic":
+        import anthropic.resources
+
+        return anthropic.AsyncAnthropic(
             api_key=self.account.key,
             base_url=self._base_url,
             default_headers={"x-api-key": self.account.key},
             timeout=anthropic.Timeout(60, connect=CONNECT_SECONDS),
             max_retries=0,
-            http_client=await asyncio.to_thread(anthropic.DefaultAsyncHttpxClient, follow_redirects=False),
+            http_client=anthropic.DefaultAsyncHttpxClient(follow_redirects=False),
         )
+
+    async def _with_sdk[T](self, call: Callable[[Any], Awaitable[Any]], shape: type[T]) -> T:
+        """The SDK takes any page for a reply, so its shape is checked here."""
+        await self.load()
+        import anthropic
+
+        assert self._client
         try:
-            async with client:
-                return await call(client)
+            return msgspec.json.decode(await (await call(self._client.with_raw_response)).read(), type=shape)
         except anthropic.APIStatusError as error:
-            raise self._rejected(Complaint(str(complaint(error.body)), error.status_code)) from None
+            raise self._rejected(self._complaint(error.response.content, error.status_code)) from None
         except anthropic.APIError as error:
             raise self._failure(f"it cannot be reached ({type(error).__name__}).", passing=True) from None
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise self._explained(error) from None
+
+
+def _only_clears(management: Any) -> bool:
+    edits = management.get("edits", []) if isinstance(management, dict) else None
+    return isinstance(edits, list) and all(
+        isinstance(one, dict) and str(one.get("type")).startswith("clear_") for one in edits
+    )
 
 
 def _marked(block: dict[str, Any], part: Cacheable) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from core.errors import Invalid, Unavailable, UpstreamFailed
-from llmproxy.types import EmbeddingRequest, Media, ProviderEvent, Request
+from llmproxy.types import EmbeddingRequest, Media, ProviderEvent, Request, ToolSpec
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,10 @@ class Provider:
     title: ClassVar[str]
     options: ClassVar[Mapping[str, str]] = {}  # the options that it takes, each with the vendor's name for it
     tool_options: ClassVar[Mapping[str, str]] = {}
+    # Values that ask for what it does anyway. Claude Code sends this one with every call.
+    needless: ClassVar[Mapping[str, Any]] = {
+        "context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]}
+    }
     free_turns: ClassVar[bool] = False  # see `history.prepare`
     needs_max_tokens: ClassVar[bool] = False
     self_hosted: ClassVar[bool] = False
@@ -45,6 +49,10 @@ class Provider:
     def stream(self, request: Request) -> AsyncGenerator[list[ProviderEvent]]:
         """Yield the events of each upstream read together, so that they can be relayed in one write."""
         raise NotImplementedError
+
+    def embeds_at_once(self, model: str) -> int:
+        """The most inputs that one call to `embed` takes."""
+        return 2_048
 
     async def embed(self, request: EmbeddingRequest) -> tuple[list[list[float]], int]:
         """A vector for each input, and the tokens used, or 0 if the vendor does not say."""
@@ -78,9 +86,21 @@ class Provider:
 
     def _passed(self, given: dict[str, Any], known: Mapping[str, str], where: str = "") -> dict[str, Any]:
         """Options under the vendor's names."""
+        if not given:
+            return {}
+        given = {name: value for name, value in given.items() if value != self.needless.get(name)}
         if refused := [name for name in given if name not in known and name not in self.account.passed]:
             raise self._refusal(f"the field {', '.join(f'`{name[:100]}`' for name in refused[:10])}{where}")
         return {known.get(name, name): value for name, value in given.items()}
+
+    def _functions(self, tools: list[ToolSpec]) -> list[dict[str, Any]]:
+        """Tools in OpenAI's shape, which others have copied."""
+        functions = (
+            {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
+            | self._passed(tool.options, self.tool_options, " of a tool")
+            for tool in tools
+        )
+        return [{"type": "function", "function": function} for function in functions]
 
     def _check_media(self, media: Media, *, urls: bool = False, documents: Container[str] | None = None) -> None:
         """Trunkline never fetches a URL itself: that would let any user reach into the server's network."""

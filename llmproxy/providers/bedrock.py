@@ -2,20 +2,20 @@
 
 import asyncio
 import importlib
-import itertools
 import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
 import msgspec
+from msgspec.structs import replace
 from yarl import URL
 
 from llmproxy import history
 from llmproxy.providers import thinking
 from llmproxy.providers.base import ProviderFailed
 from llmproxy.providers.hosted import Hosted
-from llmproxy.providers.reader import Complaint, Reader
+from llmproxy.providers.reader import Camel, Complaint, Reader
 from llmproxy.types import (
     Cacheable,
     EmbeddingRequest,
@@ -50,37 +50,32 @@ _FORMATS = {
 _MOST_DOCUMENTS = 5
 _CACHES = re.compile(r"claude-(?!3-5-sonnet|3-(haiku|sonnet|opus))")  # other models refuse a cache point
 _INFERENCE = ("temperature", "topP", "stopSequences")
-_COHERE_TEXTS_PER_CALL = 96
 
 
-class _Wire(msgspec.Struct, rename="camel", gc=False):
-    pass
-
-
-class _Call(_Wire):
+class _Call(Camel):
     tool_use_id: str = ""
     name: str = ""
     input: str = ""
 
 
-class _Thought(_Wire):
+class _Thought(Camel):
     text: str = ""
     signature: str = ""
     redacted_content: str = ""
 
 
-class _Piece(_Wire):
+class _Piece(Camel):
     text: str = ""
     tool_use: _Call | None = None
     reasoning_content: _Thought | None = None
 
 
-class _Written(_Wire):
+class _Written(Camel):
     ttl: str
     input_tokens: int
 
 
-class _Usage(_Wire):
+class _Usage(Camel):
     input_tokens: int = 0
     output_tokens: int = 0
     cache_read_input_tokens: int = 0
@@ -88,7 +83,7 @@ class _Usage(_Wire):
     cache_details: list[_Written] = []
 
 
-class _Event(_Wire):
+class _Event(Camel):
     content_block_index: int = 0
     start: _Piece | None = None
     delta: _Piece | None = None
@@ -98,13 +93,13 @@ class _Event(_Wire):
     message: str = ""
 
 
-class _Embeddings(_Wire):
+class _Embeddings(Camel):
     embedding: list[float] = []
     embeddings: dict[str, list[list[float]]] = {}
     input_text_token_count: int = 0
 
 
-class _Count(_Wire):
+class _Count(Camel):
     input_tokens: int
 
 
@@ -159,6 +154,7 @@ class Bedrock(Hosted):
     needs_max_tokens = True
     options = {"temperature": "temperature", "top_p": "topP", "stop": "stopSequences", "top_k": "top_k"}
     tool_options = {"strict": "strict"}
+    needless = {**Hosted.needless, "top_p": 1}
 
     _credentials: Any = None  # boto3's, which renew themselves
     _frozen: Any = None
@@ -187,12 +183,12 @@ class Bedrock(Hosted):
         return dict(signed.headers.items())
 
     def _find_credentials(self) -> Any:
-        import boto3
+        from boto3.session import Session
         from botocore.exceptions import BotoCoreError, ClientError
 
         try:
             given = self.account.key_id or None, self.account.key or None
-            self._credentials = self._credentials or boto3.Session(*given).get_credentials()
+            self._credentials = self._credentials or Session(*given).get_credentials()
             if self._credentials:
                 return self._credentials.get_frozen_credentials()
             cause = "none were found"
@@ -211,10 +207,14 @@ class Bedrock(Hosted):
     def _chat(self, request: Request) -> tuple[str, dict[str, Any]]:
         extra = self._passed(request.options, self.options)
         inference = {name: extra.pop(name) for name in _INFERENCE if name in extra} | {"maxTokens": request.max_tokens}
+        if "claude" not in request.model and "arn:" not in request.model:  # an ARN may stand for any model
+            if thinking.level(request) not in ("", "none"):
+                raise self._refusal("`thinking` or a `reasoning_effort` for models other than Claude")
+            request = replace(request, thinking=None)
         reasoning, effort = thinking.for_claude(request)
         # There is no choice of "none", and tool blocks are refused when no tools are declared.
         with_tools = bool(request.tools) and request.tool_choice != "none"
-        blocks = _Blocks(self, with_tools, bool(_CACHES.search(request.model)))
+        blocks = _Blocks(self, request, with_tools)
         messages = [{"role": message.role, "content": blocks.of(message.parts)} for message in request.messages]
         body: dict[str, Any] = {"messages": messages, "inferenceConfig": inference}
         if request.system:
@@ -251,26 +251,22 @@ class Bedrock(Hosted):
             "toolChoice": {"tool": {"name": request.required_tool}} if request.required_tool else {"any": {}},
         }
 
+    def embeds_at_once(self, model: str) -> int:
+        return 96 if "cohere.embed" in model else 1
+
     async def embed(self, request: EmbeddingRequest) -> tuple[list[list[float]], int]:
-        texts, path = self._texts(request), _path(request.model, "invoke")
-        bodies: list[dict[str, Any]]
+        texts = self._texts(request)
+        body: dict[str, Any]
         if "cohere.embed" in request.model:
             size = "output_dimension"
-            fixed = {"input_type": "search_document", "embedding_types": ["float"], "truncate": "NONE"}
-            bodies = [{"texts": some, **fixed} for some in itertools.batched(texts, _COHERE_TEXTS_PER_CALL)]
+            body = {"texts": texts, "input_type": "search_document", "embedding_types": ["float"], "truncate": "NONE"}
         elif "titan-embed-text" in request.model:
-            size, bodies = "dimensions", [{"inputText": text} for text in texts]
+            size, body = "dimensions", {"inputText": texts[0]}
         else:
             raise self._refusal("requests for embeddings from models other than Titan Text and Cohere Embed")
-        vectors: list[list[float]] = []
-        tokens = 0
-        for body in bodies:
-            reply = await self._fetch(
-                path, body | ({size: request.dimensions} if request.dimensions else {}), _Embeddings
-            )
-            vectors += reply.embeddings.get("float") or [reply.embedding]
-            tokens += reply.input_text_token_count
-        return vectors, tokens
+        body |= {size: request.dimensions} if request.dimensions else {}
+        reply = await self._fetch(_path(request.model, "invoke"), body, _Embeddings)
+        return reply.embeddings.get("float") or [reply.embedding], reply.input_text_token_count
 
     async def count(self, request: Request) -> int | None:
         body = self._chat(request)[1]
@@ -292,8 +288,10 @@ class Bedrock(Hosted):
 class _Blocks:
     """Writes one request's content blocks."""
 
-    def __init__(self, provider: Bedrock, with_tools: bool, caches: bool) -> None:
-        self._provider, self._with_tools, self._caches = provider, with_tools, caches
+    def __init__(self, provider: Bedrock, request: Request, with_tools: bool) -> None:
+        self._provider, self._with_tools = provider, with_tools
+        self._caches = bool(_CACHES.search(request.model))
+        self._cites = self._caches and not request.output  # the two cannot be had together
         self._documents = 0
 
     def of(self, parts: list[Part]) -> list[dict[str, Any]]:
@@ -333,7 +331,7 @@ class _Blocks:
         # Ordinary file names are refused, so the real one goes in the text that has to be beside a document anyway.
         name, kind = f"document {self._documents}", _FORMATS[part.media_type]
         # Without citations, Claude is given only a PDF's text, and sees no scan or chart.
-        seen = {"citations": {"enabled": True}} if kind == "pdf" and self._caches else {}
+        seen = {"citations": {"enabled": True}} if kind == "pdf" and self._cites else {}
         yield {"document": {"format": kind, "name": name, "source": source, **seen}}
         yield {"text": f"({name} is {part.name or 'attached'})"}
 

@@ -1,6 +1,5 @@
 """Google's Gemini API."""
 
-import itertools
 from typing import Any
 from urllib.parse import quote
 
@@ -11,7 +10,7 @@ from core import sse
 from core.errors import Invalid
 from llmproxy.providers import thinking
 from llmproxy.providers.hosted import Hosted, complaint
-from llmproxy.providers.reader import Complaint, Reader
+from llmproxy.providers.reader import Camel, Complaint, Reader
 from llmproxy.types import (
     EmbeddingRequest,
     Media,
@@ -31,20 +30,15 @@ _STOP_REASONS: dict[str, StopReason] = {"STOP": "end_turn", "MAX_TOKENS": "max_t
 _STOP_REASONS |= dict.fromkeys(_FILTERS.split(), "content_filter")
 _MINE = "gemini:"
 _NOT_MINE = "skip_thought_signature_validator"  # Google's stand-in, for a call that another model made
-_EMBEDDINGS_PER_CALL = 100
 
 
-class _Wire(msgspec.Struct, rename="camel", gc=False):
-    pass
-
-
-class _Call(_Wire):
+class _Call(Camel):
     name: str
     id: str = ""
     args: msgspec.Raw = msgspec.field(default_factory=msgspec.Raw)
 
 
-class _Part(_Wire):
+class _Part(Camel):
     text: str = ""
     thought: bool = False
     thought_signature: str = ""
@@ -52,50 +46,50 @@ class _Part(_Wire):
     inline_data: Any = None
 
 
-class _Content(_Wire):
+class _Content(Camel):
     parts: list[_Part] = []
 
 
-class _Candidate(_Wire):
+class _Candidate(Camel):
     content: _Content | None = None
     finish_reason: str = ""
 
 
-class _Usage(_Wire):
+class _Usage(Camel):
     prompt_token_count: int = 0
     candidates_token_count: int = 0
     thoughts_token_count: int = 0
     cached_content_token_count: int = 0
 
 
-class _Feedback(_Wire):
+class _Feedback(Camel):
     block_reason: str = ""
 
 
-class _Chunk(_Wire):
+class _Chunk(Camel):
     candidates: list[_Candidate] = []
     usage_metadata: _Usage | None = None
     prompt_feedback: _Feedback | None = None
     error: Any = None
 
 
-class _Embedding(_Wire):
+class _Embedding(Camel):
     values: list[float]
 
 
-class _Embeddings(_Wire):
+class _Embeddings(Camel):
     embeddings: list[_Embedding]
 
 
-class _Count(_Wire):
+class _Count(Camel):
     total_tokens: int
 
 
-class _Model(_Wire):
+class _Model(Camel):
     name: str
 
 
-class _Models(_Wire):
+class _Models(Camel):
     models: list[_Model] = []
 
 
@@ -230,15 +224,15 @@ class Gemini(Hosted):
         except RecursionError:
             raise Invalid(f"The schema of the tool {tool.name} is nested too deeply.") from None
 
+    def embeds_at_once(self, model: str) -> int:
+        return 100
+
     async def embed(self, request: EmbeddingRequest) -> tuple[list[list[float]], int]:
         size = {"outputDimensionality": request.dimensions} if request.dimensions else {}
         model = f"models/{request.model.removeprefix('models/')}"
-        vectors = []
-        for texts in itertools.batched(self._texts(request), _EMBEDDINGS_PER_CALL):
-            requests = [{"model": model, "content": {"parts": [{"text": text}]}, **size} for text in texts]
-            reply = await self._fetch(f"{_path(request.model)}:batchEmbedContents", {"requests": requests}, _Embeddings)
-            vectors += [embedding.values for embedding in reply.embeddings]
-        return vectors, 0
+        requests = [{"model": model, "content": {"parts": [{"text": text}]}, **size} for text in self._texts(request)]
+        reply = await self._fetch(f"{_path(request.model)}:batchEmbedContents", {"requests": requests}, _Embeddings)
+        return [embedding.values for embedding in reply.embeddings], 0
 
     async def count(self, request: Request) -> int:
         body = {

@@ -8,7 +8,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Any, ClassVar
-from urllib.request import getproxies
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import msgspec
@@ -85,7 +85,12 @@ class Hosted(Provider):
         headers = await self._headers(url, data, request)
         # A redirect would carry the key to wherever it points.
         response = await (_session or _new_session()).request(
-            "POST" if data else "GET", url, data=data or None, headers=headers, allow_redirects=False
+            "POST" if data else "GET",
+            url,
+            data=data or None,
+            headers=headers,
+            allow_redirects=False,
+            proxy=_proxy_for(url),
         )
         if response.status == 200:
             return response
@@ -160,7 +165,6 @@ def _new_session() -> aiohttp.ClientSession:
         timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS),
         connector=aiohttp.TCPConnector(limit=0),
         cookie_jar=aiohttp.DummyCookieJar(),
-        trust_env=bool(getproxies()),  # it costs a thread hop per call, so only where there is a proxy to find
     )
     return _session
 
@@ -170,6 +174,13 @@ def _url(base: str, path: str) -> URL:
     """The base may have a query, as Azure's do."""
     base, _, query = str(URL(base)).partition("?")
     return URL(f"{base.rstrip('/')}{path}{query and ('&' if '?' in path else '?')}{query}", encoded=True)
+
+
+@lru_cache(256)
+def _proxy_for(url: URL) -> str | None:
+    """From HTTPS_PROXY and NO_PROXY. aiohttp's own look-up costs two thread hops a call."""
+    proxy = None if proxy_bypass(url.host_port_subcomponent or "") else getproxies().get(url.scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 async def _start_of(content: aiohttp.StreamReader) -> bytes:

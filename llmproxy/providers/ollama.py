@@ -100,12 +100,7 @@ class Ollama(Hosted):
         messages = [wire for message in turns for wire in self._messages(message, names)]
         body = {"model": request.model, "messages": messages, "options": options, "truncate": False, "shift": False}
         if request.tools and request.tool_choice != "none":
-            functions = (
-                {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
-                | self._passed(tool.options, self.tool_options, " of a tool")
-                for tool in request.tools
-            )
-            body["tools"] = [{"type": "function", "function": function} for function in functions]
+            body["tools"] = self._functions(request.tools)
         if level := thinking.level(request):
             body["think"] = _LEVELS.get(level, level) if request.effort or level == "none" else True
         if request.output:
@@ -114,10 +109,11 @@ class Ollama(Hosted):
 
     def _messages(self, message: Message, names: dict[str, str]) -> Iterator[dict[str, Any]]:
         wire: dict[str, Any] = {}
+        texts, thoughts = [], []
         for part in message.parts:
             match part:
                 case Text():
-                    wire["content"] = f"{wire['content']}\n\n{part.text}" if "content" in wire else part.text
+                    texts.append(part.text)
                 case ToolCall():
                     names[part.id] = part.name
                     function = {"name": part.name, "arguments": msgspec.Raw(part.json())}
@@ -129,9 +125,11 @@ class Ollama(Hosted):
                     self._check_media(part, documents=())
                     wire.setdefault("images", []).append(part.data)
                 case Reasoning() if part.text and not part.signature:
-                    wire["thinking"] = wire.get("thinking", "") + part.text
-        if wire:
-            yield {"role": message.role, "content": "", **wire}
+                    thoughts.append(part.text)
+        if thoughts:
+            wire["thinking"] = "".join(thoughts)
+        if wire or texts:
+            yield {"role": message.role, "content": "\n\n".join(texts), **wire}
 
     async def embed(self, request: EmbeddingRequest) -> tuple[list[list[float]], int]:
         body = {"model": request.model, "input": self._texts(request), "truncate": False}

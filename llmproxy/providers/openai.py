@@ -1,5 +1,6 @@
 """OpenAI's chat completions, and the many servers that speak them: Azure, vLLM, OpenRouter."""
 
+import hashlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -110,6 +111,8 @@ _decode = msgspec.json.Decoder(_Chunk).decode
 class _Reader(Reader):
     """Calls may come interleaved, so the first is passed on as it comes, and all that follows it at the end."""
 
+    _first_begun = False  # which waits for its name
+
     def __init__(self) -> None:
         super().__init__()
         self._parser = sse.Parser()
@@ -143,8 +146,9 @@ class _Reader(Reader):
     def end(self) -> None:
         if self.reason:
             # A call that was cut stays last, where dialects look for it.
-            for number, pieces in enumerate(self._calls[1:], 1):
-                self.add(number, replies.joined(pieces))
+            for number, pieces in enumerate(self._calls):
+                if number or not self._first_begun:
+                    self.add(number, replies.joined(pieces))
             if self.reason != "max_tokens":
                 self.texts += self._late_texts
                 if self._details:
@@ -165,8 +169,9 @@ class _Reader(Reader):
         for call in delta.tool_calls or ():
             number, piece = self._piece(call)
             self._calls[number].append(piece)
-            if number == 0:
-                self.add(0, piece)
+            if number == 0 and (self._first_begun or piece.name):
+                self.add(0, piece if self._first_begun else replies.joined(self._calls[0]))
+                self._first_begun = True
 
     def _piece(self, call: _Call) -> tuple[int, ToolCall]:
         """Tells parallel calls apart, on servers that give them all index 0, no id or the same id too."""
@@ -174,13 +179,14 @@ class _Reader(Reader):
         arguments = function.arguments or ""
         if known := self._open.get(call.index):
             number, known_id = known
-            if not (call.id != known_id if call.id else function.name and not known_id):
-                return number, ToolCall("", "", arguments)
+            named = bool(function.name) and any(piece.name for piece in self._calls[number])
+            if not (call.id != known_id if call.id else named and not known_id):
+                return number, ToolCall("", "" if named else function.name or "", arguments)
         usable = call.id and all(pieces[0].id != call.id for pieces in self._calls)
         self._open[call.index] = (len(self._calls), call.id)
         self._calls.append([])
         call_id = call.id if usable and call.id else ToolCall.new_id()
-        return len(self._calls) - 1, ToolCall(call_id, function.name or "", arguments, signature(call.extra_content))
+        return len(self._calls) - 1, ToolCall(call_id, function.name or "", arguments, _signature(call.extra_content))
 
 
 class OpenAI(Hosted):
@@ -214,26 +220,23 @@ class OpenAI(Hosted):
         if request.max_tokens:
             body["max_completion_tokens"] = request.max_tokens
         if request.tools:
-            functions = (
-                {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
-                | self._passed(tool.options, self.tool_options, " of a tool")
-                for tool in request.tools
-            )
-            body["tools"] = [{"type": "function", "function": function} for function in functions]
+            body["tools"] = self._functions(request.tools)
             required = {"type": "function", "function": {"name": request.required_tool}}
             body["tool_choice"] = required if request.required_tool else request.tool_choice
-        if level := thinking.level(request):
+        level = thinking.level(request)
+        if level and not (level == "none" and request.model.startswith(("gpt-3", "gpt-4"))):  # which never reason
             body["reasoning_effort"] = level
         if output := request.output:
             with_schema = {"type": "json_schema", "json_schema": output}
             body["response_format"] = {"type": "json_object"} if output.schema is None else with_schema
         if request.end_user:
-            body["user"] = request.end_user
+            body["user"] = _user(request.end_user)
         return "/chat/completions", body
 
     def _messages(self, message: Message) -> Iterator[dict[str, Any]]:
         wire: dict[str, Any] = {"role": message.role} | ({"name": message.speaker} if message.speaker else {})
         content: list[Text | Media] = []
+        thoughts = []
         for part in message.parts:
             if isinstance(part, ToolResult):
                 text = Text(part.plain(), cache=part.cache)
@@ -245,9 +248,9 @@ class OpenAI(Hosted):
             elif part.signature.startswith(_DETAILS):
                 wire["reasoning_details"] = _details(part.signature)
             elif part.text and not part.signature:
-                wire["reasoning_content"] = wire.get("reasoning_content", "") + part.text
-        if "tool_calls" not in wire:  # servers want their reasoning back only within a tool loop
-            wire.pop("reasoning_content", None)
+                thoughts.append(part.text)
+        if thoughts and "tool_calls" in wire:  # servers want their reasoning back only within a tool loop
+            wire["reasoning_content"] = "".join(thoughts)
         if content or "tool_calls" in wire:
             yield wire | {"content": self._content(content) or None}
 
@@ -274,7 +277,7 @@ class OpenAI(Hosted):
         return {"type": "file", "file": {"filename": part.name or "document.pdf", "file_data": media.data_url(part)}}
 
     async def embed(self, request: EmbeddingRequest) -> tuple[list[list[float]], int]:
-        optional = {"dimensions": request.dimensions, "user": request.end_user}
+        optional = {"dimensions": request.dimensions, "user": _user(request.end_user)}
         body = {"model": request.model, "input": request.inputs} | {k: v for k, v in optional.items() if v}
         reply = await self._fetch("/embeddings", body, _Embeddings)
         vectors = [item.embedding for item in sorted(reply.data, key=lambda item: item.index)]
@@ -286,11 +289,16 @@ class OpenAI(Hosted):
         return [model.id for model in (await self._fetch("/models", None, _Models)).data]
 
 
-def signature(extra_content: object) -> str:
+def _signature(extra_content: object) -> str:
     match extra_content:
         case {"google": {"thought_signature": str(found)}}:
             return found
     return ""
+
+
+def _user(name: str) -> str:
+    """Claude Code's are longer than some servers take."""
+    return name if len(name) <= 64 else hashlib.sha256(name.encode()).hexdigest()
 
 
 def _details(signature: str) -> Any:

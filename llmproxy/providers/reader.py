@@ -15,6 +15,10 @@ class Complaint(Exception):
         self.status, self.code = status, code
 
 
+class Camel(msgspec.Struct, rename="camel", gc=False):
+    """A piece of a reply from a vendor that writes its keys in camel case."""
+
+
 class Reader:
     """Subclasses implement `feed`, and set `reason` once the vendor has said that the reply is whole."""
 

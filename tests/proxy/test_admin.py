@@ -1,6 +1,8 @@
 """Providers, models, budgets and usage in the admin."""
 
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from django.contrib.auth.models import Permission
@@ -57,10 +59,11 @@ def test_staff_add_and_test_a_provider_and_a_model(page, server, vendors, member
     page.goto(f"{server.url}{MODELS}add/")
     page.get_by_label("Provider").select_option(name)
     page.get_by_label("Name").fill("house")
+    page.get_by_label("Fallback").fill("claude-sonnet-4-6")
     page.get_by_label("Vendor's id").fill("org/big-70b")
     page.locator("[name=_save]").click()
     eventually(lambda: "house" in member.get("/v1/models").text)
-    vendors.script("<b>OK</b>", Say("No such model", status=404))
+    vendors.script("<b>OK</b>", Say("No such model", status=403), "From the fallback.")
     act(page, "house")
     expect(page.get_by_text("answered “<b>OK</b>”")).to_be_visible()
     assert vendors.requests[0]["model"] == "org/big-70b"
@@ -154,3 +157,27 @@ def test_usage_is_charted_and_tabled(staff, server, new_user, vendors, recorded,
         [[api.user.username, 351]],
         [["anthropic/claude-sonnet-4-6", 234], ["openai/scripted-gpt", 117]],
     ]
+
+
+@pytest.mark.parametrize("kind", ["anthropic", "openai", "gemini", "ollama", "bedrock"])
+def test_a_url_that_serves_a_web_page_is_a_clear_failure(staff, member, web_page, kind):
+    staff.post(f"{PROVIDERS}add/", {"name": "astray", "kind": kind, "base_url": web_page, "key": KEY, "region": "r"})
+    eventually(lambda: "astray" in member.get("/api/llm/v1/providers").text)
+    assert member.get("/api/llm/v1/health").json()["providers"]["astray"]["status"] == "down"
+    assert member.get("/api/llm/v1/models?provider=astray").json() == {"models": []}
+    assert OPENAI.post(member, "astray/m").status_code == 502
+
+
+@pytest.fixture(scope="module")
+def web_page():
+    class Page(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"] or 0))
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n<html>\n<p>Welcome, caf\xe9.</p>\n</html>\n")
+
+        do_GET = do_POST
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Page) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()

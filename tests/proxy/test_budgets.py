@@ -159,3 +159,21 @@ def test_only_the_periods_own_spending_counts(new_user, vendors, either_server):
                 f"has {left} tokens left" in OPENAI.post(api.at(either_server), SONNET, max_tokens=2000).text
             )
         )
+
+
+def test_a_call_that_only_waits_for_others_is_told_to_try_again_soon(limited, vendors):
+    api, release = limited(5000), threading.Event()
+    vendors.script(Say(["Hi.", release]), "Hi.")
+    with api.stream("POST", OPENAI.path(True), json=OPENAI.body(SONNET, "Hi", True)) as first:
+        response = OPENAI.post(api, SONNET, max_tokens=16)
+        assert (response.status_code, response.headers["Retry-After"], "under way" in response.text) == (429, "5", True)
+        release.set()
+        first.read()
+    assert status(api) == 200
+
+
+def test_each_call_behind_a_batch_of_embeddings_is_recorded(new_user, vendors, recorded):
+    vendors.script()
+    body = {"model": "amazon.titan-embed-text-v2:0", "input": ["a", "b", "c"]}
+    used = (api := new_user()).post("/v1/embeddings", json=body).json()["usage"]["total_tokens"]
+    assert sum(row.input_tokens for row in recorded(api, 3)) == used

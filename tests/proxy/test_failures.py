@@ -80,6 +80,7 @@ def test_a_chat_turn_falls_back_too(root, vendors, add_model):
     name = add_model("anthropic", vendor_id="claude-sonnet-4-6", fallback="scripted-gpt")
     vendors.script(Say("No", status=401), "From the other.")
     assert root.ask("Hello?", model=name).text == "From the other."
+    assert (vendors.requests[0]["max_tokens"], vendors.requests[1]["max_completion_tokens"]) == (16_000, 8_000)
 
 
 def test_when_the_fallback_is_not_tried(member, new_user, vendors, add_model, restricted):

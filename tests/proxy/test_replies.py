@@ -1,6 +1,7 @@
 """What providers say, as each dialect tells it."""
 
 import json
+from unittest.mock import ANY
 
 import pytest
 from hypothesis import given, settings
@@ -43,12 +44,19 @@ def test_why_a_reply_ended(member, vendors, dialect, model, stream, stop, reason
         [piece(0, '{"table":"item"}', None, "t"), piece(0, '{"table":"box"}', None, "t")],
         [piece(0, '{"table":"item"}', "c", "t"), piece(1, '{"table":"box"}', "c", "t")],
         [piece(0, '{"table":', "c1", "t"), piece(1, '{"table":', "c2", "t"), piece(0, '"item"}'), piece(1, '"box"}')],
+        [
+            piece(0, "", "c1"),
+            piece(0, '{"table":"item"}', None, "t"),
+            piece(1, "", "c2"),
+            piece(1, '{"table":"box"}', None, "t"),
+        ],
     ],
-    ids=["one index", "no ids", "one id", "interleaved"],
+    ids=["one index", "no ids", "one id", "interleaved", "late names"],
 )
 def test_parallel_calls_stay_apart(member, vendors, dialect, stream, pieces):
     vendors.script(Say(raw=[*pieces, chunk({}, "stop"), "[DONE]"]))
     heard = dialect.ask(member, MODELS["openai"], stream=stream)
+    assert [call[1:] for call in heard.calls] == [["t", ANY]] * 2
     assert [json.loads(call[2]) for call in heard.calls] == [{"table": "item"}, {"table": "box"}]
     assert (heard.reason, len({call[0] for call in heard.calls})) == ("tool_use", 2)
 

@@ -95,6 +95,12 @@ def test_fields_at_their_defaults_ask_for_nothing(member, vendors, model):
         (OPENAI, {"messages": user({"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}})}, "PNG"),
         (ANTHROPIC, {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "web_search_20250305"),
         (ANTHROPIC, {"mcp_servers": [{}]}, "mcp_servers"),
+        (ANTHROPIC, {"context_management": {"edits": [{"type": "compact_20260112"}]}}, "context_management"),
+        (
+            OPENAI,
+            {"messages": [{"role": "system", "content": [{"type": "file", "file": {"file_data": PDF}}]}]},
+            "only text",
+        ),
         (ANTHROPIC, {"max_tokens": None}, "max_tokens"),
         (ANTHROPIC, {"messages": user({"type": "image", "source": {"type": "file", "file_id": "f"}})}, "file"),
         (PGEDGE, {"messages": [{"role": "user", "content": "a string"}]}, "array"),
@@ -259,3 +265,48 @@ def test_ollama_is_told_the_context_and_never_left_to_truncate(member, vendors, 
     assert (vendors.requests[0]["options"]["num_ctx"], vendors.requests[0]["truncate"]) == (32768, False)
     response = OPENAI.post(member, add_model("ollama", context=4096), "word " * 9000)
     assert (response.status_code, "4,096" in response.text, len(vendors.calls)) == (400, True, 1)
+
+
+def test_a_request_like_claude_codes_reaches_every_provider(member, vendors, model):
+    keep_all = {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]}
+    reminder = {"type": "text", "text": "A reminder.", "cache_control": {"type": "ephemeral"}}
+    messages = [*user({"type": "text", "text": "A question."}), {"role": "system", "content": [reminder]}]
+    vendors.script("Ok.")
+    body = ANTHROPIC.body(model, "", False) | {"messages": messages, "system": "Be brief."}
+    body |= {"context_management": keep_all, "metadata": {"user_id": "u" * 150}, "thinking": {"type": "adaptive"}}
+    member.post(
+        "/v1/messages", json=body, headers={"anthropic-beta": "context-management-2025-06-27"}
+    ).raise_for_status()
+    turns = json.dumps(vendors.requests[0].get("messages") or vendors.requests[0]["contents"])
+    assert turns.index("A question.") < turns.index("A reminder.")
+    assert ("clear_thinking" in sent(vendors)) == ("u" * 65 in sent(vendors)) == (model == MODELS["anthropic"])
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "words", "present"),
+    [
+        ("openai/gpt-4o", {"thinking": {"type": "disabled"}}, "reasoning_effort", False),
+        ("openai/gpt-5.4", {"thinking": {"type": "disabled"}}, '"reasoning_effort": "none"', True),
+        ("bedrock/amazon.nova-pro-v1:0", {"thinking": {"type": "disabled"}}, "thinking", False),
+        (MODELS["ollama"], {"top_p": 1}, '"top_p": 1', True),
+        (MODELS["anthropic"], {"top_p": 1, "temperature": 0.5}, "top_p", False),
+    ],
+)
+def test_a_default_is_spelled_out_only_where_it_is_not_the_models_own(member, vendors, name, fields, words, present):
+    vendors.script("Ok.")
+    ANTHROPIC.ask(member, name, **fields)
+    assert (words in sent(vendors)) == present
+
+
+def test_a_blank_last_turn_is_no_prefill(member, vendors):
+    messages = [{"role": role, "content": text} for role, text in [("user", "a"), ("assistant", "b"), ("user", " ")]]
+    vendors.script("Ok.")
+    assert OPENAI.ask(member, MODELS["anthropic"], messages=messages).text == "Ok."
+
+
+def test_bedrock_cannot_cite_a_pdf_in_a_structured_reply(member, vendors):
+    pdf = {"type": "file", "file": {"file_data": f"data:application/pdf;base64,{PDF}"}}
+    vendors.script("Ok.", "{}")
+    for fields in [{}, {"response_format": FIELDS["response_format"]}]:
+        OPENAI.ask(member, MODELS["bedrock"], messages=user(pdf), **fields)
+        assert ("citations" in sent(vendors)) == (not fields)
