@@ -17,7 +17,7 @@ from llmproxy.local.installer import Installer
 from llmproxy.providers.local import Local
 from llmproxy.replies import Reply
 from llmproxy.types import Message, Request, Text, ToolCall, ToolResult, ToolSpec
-from tests.support.dialects import DIALECTS, OPENAI
+from tests.support.dialects import ANTHROPIC, DIALECTS, OPENAI
 from tests.support.processes import eventually, free_port, missing
 
 TINY = "smollm2-135m"
@@ -78,6 +78,8 @@ def test_it_serves_the_proxy(installed, deployment, new_user):
         assert list(json.loads(ask(response_format=wanted).text)) == ["city"]
         tools = [{"type": "function", "function": {"name": name}} for name in ("first", "second")]
         assert ask(tools=tools, tool_choice=tools[1]).calls[0][1] == "second"
+        only = {"name": "t", "input_schema": {"properties": {"query": {"contentMediaType": "application/sql"}}}}
+        assert ask(ANTHROPIC, True, tools=[only], tool_choice={"type": "any"}, max_tokens=200).calls[0][1] == "t"
         for field, value in {"seed": 1, "temperature": "hot"}.items():
             response = OPENAI.post(api, TINY, **{field: value})
             assert (response.status_code, field in response.text) == (400, True)
@@ -156,17 +158,17 @@ def test_the_machine_decides_which_model(monkeypatch, tmp_path, memory, disk, ch
 
 @given(st.sets(st.integers(0, 160)))
 def test_a_reply_reads_the_same_however_it_is_split(cuts):
-    text = 'If a <b, <tool then<tool_call>\n{"name": "q", "arguments": {"s": "x\ny"}}}\n</tool_call>'
-    text += ' made up <tool_call>{"name": "r"}'
-    reader, reply = prompts.ReplyReader(), Reply()
+    text = 'If a <b, {"name": "Ann"} <tool then<tool_call>\n{"name": "q", "arguments": {"s": "x\ny"}}}\n</tool_call>'
+    text += ' made up {"name": "bare", "arguments": {"n": 1}} and <tool_call>{"name": "r"}'
+    reader, reply = prompts.ReplyReader(["bare"]), Reply()
     for start, end in zip([0, *sorted(cuts)], [*sorted(cuts), None], strict=True):
         for delta in reader.feed(text[start:end]):
             reply.add(delta)
     for delta in reader.end():
         reply.add(delta)
     said, *calls = reply.parts()
-    assert said == Text("If a <b, <tool then")
-    assert [(call.name, call.parsed()) for call in calls] == [("q", {"s": "x\ny"}), ("r", {})]
+    assert said == Text('If a <b, {"name": "Ann"} <tool then')
+    assert [(call.name, call.parsed()) for call in calls] == [("q", {"s": "x\ny"}), ("bare", {"n": 1}), ("r", {})]
 
 
 def test_a_row_cannot_end_its_turn_in_the_prompt():

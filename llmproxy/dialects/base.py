@@ -106,16 +106,16 @@ class Writer:
     """Writes a reply's events as one dialect's frames."""
 
     def __init__(self) -> None:
-        self.index = -1
+        self.index = self._part = -1  # blocks count from 0, whatever the provider's part numbers
         self._pieces: list[Written] = []
 
     def write(self, events: list[Event]) -> bytes:
         frames = []
         for event in events:
             if isinstance(event, Delta):
-                if event.index != self.index:
+                if event.index != self._part:
                     frames.append(self._close(None))
-                    self.index = event.index
+                    self.index, self._part = self.index + 1, event.index
                     frames.append(self.open(event.part))
                 if type(event.part) is not Text or not self._pieces:  # text is not kept, since it can be endless
                     self._pieces.append(event.part)

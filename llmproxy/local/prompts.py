@@ -5,6 +5,7 @@ Their own templates leave earlier tool calls out of the prompt, or know no tools
 
 import json
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from llmproxy.types import Delta, Part, Request, Text, ToolCall, ToolResult
@@ -28,8 +29,9 @@ def render(request: Request, reply_opening: str) -> str:
         )
         # The tools come first because they change least, and the engine caches a prompt's beginning.
         system = (
-            f"### Tools\n\n<tools>\n{tools}\n</tools>\n\nTo call a tool, write:\n"
-            f'{_OPEN}\n{{"name": <name>, "arguments": <JSON object>}}\n{_CLOSE}\n\n{system}'
+            f"### Tools\n\nYou can call the functions whose signatures are in these XML tags:\n\n<tools>\n{tools}\n</tools>\n\n"
+            f"When one would help, do not describe the call: make it, as a JSON object inside {_OPEN}{_CLOSE} XML tags:\n"
+            f'{_OPEN}\n{{"name": <function-name>, "arguments": <args-json-object>}}\n{_CLOSE}\n\n{system}'
         )
     turns = [f"<|im_start|>system\n{system}<|im_end|>\n"]
     for message in request.messages:
@@ -44,7 +46,7 @@ def render(request: Request, reply_opening: str) -> str:
 def reader_for(request: Request) -> "ReplyReader | BlockReader":
     if request.tool_choice == "required" and (fenced := _fenced(request)):
         return BlockReader(fenced)
-    reader = ReplyReader()
+    reader = ReplyReader(tool.name for tool in request.tools)
     reader.feed(_forced_opening(request))
     return reader
 
@@ -129,34 +131,42 @@ class BlockReader:
 
 
 class ReplyReader:
-    """Splits generated text into text, passed on as it comes, and tool calls, passed on whole."""
+    """Passes text on as it comes, up to the first tool call, and the calls at the end.
+
+    The model often leaves its tags out, so a JSON object that names one of its tools is a call too.
+    """
 
     stop = ""
 
-    def __init__(self) -> None:
+    def __init__(self, tools: Iterable[str] = ()) -> None:
         self.calls = 0
         self._held = ""
+        self._bare = [f'{{"name": "{name}"' for name in tools]
+        self._opener = re.compile("|".join(map(re.escape, [_OPEN, *self._bare])))
 
     def feed(self, text: str) -> list[Delta]:
-        self._held += text
-        deltas = []
-        while True:
-            before, opened, rest = self._held.partition(_OPEN)
-            if not opened:  # hold back what may be the start of a tag
-                start = before.rfind("<")
-                before = before[:start] if start >= 0 and _OPEN.startswith(before[start:]) else before
-            self._held = self._held[len(before) :]
-            if before and not self.calls:  # after a call, a small model only invents its result
-                deltas.append(Delta(0, Text(before)))
-            if not opened or _CLOSE not in rest:
-                return deltas
-            call, _, self._held = rest.partition(_CLOSE)
-            deltas.append(self._call(call))
+        held = self._held + text
+        if found := self._opener.search(held):
+            end = found.start()
+        else:  # hold back what may be the start of a call
+            starts = (at for at, character in enumerate(held) if character in "<{")
+            openers = [_OPEN, *self._bare]
+            end = next((at for at in starts if any(one.startswith(held[at:]) for one in openers)), len(held))
+        self._held = held[end:]
+        return [Delta(0, Text(held[:end]))] if end else []
 
     def end(self) -> list[Delta]:
-        if self._held.startswith(_OPEN):
-            return [self._call(self._held.removeprefix(_OPEN))]
-        return [Delta(0, Text(self._held))] if self._held and not self.calls else []
+        """Text after a call is left out: there a small model only invents the result."""
+        rest, deltas = self._held, []
+        while found := self._opener.search(rest):
+            if found[0] == _OPEN:
+                written, _, rest = rest[found.end() :].partition(_CLOSE)
+            else:
+                following = self._opener.search(rest, found.end())
+                end = following.start() if following else len(rest)
+                written, rest = rest[found.start() : end], rest[end:]
+            deltas.append(self._call(written))
+        return deltas or ([Delta(0, Text(rest))] if rest else [])
 
     def _call(self, written: str) -> Delta:
         self.calls += 1
