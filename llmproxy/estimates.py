@@ -1,6 +1,7 @@
 """Token counts without a tokenizer, for budgets, for compaction and for calls whose provider gave none."""
 
 import math
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -10,6 +11,7 @@ from llmproxy.types import EmbeddingRequest, Media, Message, Part, Request, Text
 _IMAGE_TOKENS = 1_600
 _LINKED_DOCUMENT_TOKENS = 20_000
 _DOCUMENT_BYTES_PER_TOKEN = 20
+_text_of = attrgetter("text")
 
 
 class Counter(NamedTuple):
@@ -23,7 +25,11 @@ class Counter(NamedTuple):
         if isinstance(request, EmbeddingRequest):
             return sum(self.tokens(size(Text(one))) if isinstance(one, str) else len(one) for one in request.inputs)
         total = sum(map(size, request.system)) + len(msgspec.json.encode([request.tools, request.output]))
-        total += sum([size(part) for message in request.messages for part in message.parts])
+        parts = [part for message in request.messages for part in message.parts]
+        if {Text}.issuperset(map(type, parts)):  # the usual case, sized without a call for each part
+            total += len(msgspec.msgpack.encode([*map(_text_of, parts)]))
+        else:
+            total += sum(map(size, parts))
         return self.tokens(total) + self.per_message * len(request.messages)
 
     def tokens(self, size: int) -> int:

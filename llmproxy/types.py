@@ -14,7 +14,7 @@ class Cacheable(msgspec.Struct, kw_only=True, omit_defaults=True):
     cache: str = ""  # "5m" or "1h": how long to cache the prompt up to and including this
 
 
-class Text(Cacheable, tag="text"):
+class Text(Cacheable, tag="text", gc=False):
     text: str
 
 
@@ -81,7 +81,7 @@ type Written = Text | Reasoning | ToolCall
 type Part = Text | Media | Reasoning | ToolCall | ToolResult
 
 
-class Message(msgspec.Struct, omit_defaults=True):
+class Message(msgspec.Struct, omit_defaults=True, gc=False):
     role: Literal["user", "assistant", "system"]
     parts: list[Part]
     speaker: str = ""

@@ -29,8 +29,9 @@ def render(request: Request, reply_opening: str) -> str:
         )
         # The tools come first because they change least, and the engine caches a prompt's beginning.
         system = (
-            f"### Tools\n\nYou can call the functions whose signatures are in these XML tags:\n\n<tools>\n{tools}\n</tools>\n\n"
-            f"When one would help, do not describe the call: make it, as a JSON object inside {_OPEN}{_CLOSE} XML tags:\n"
+            "### Tools\n\nYou can call the functions whose signatures are in these XML tags:\n\n"
+            f"<tools>\n{tools}\n</tools>\n\nWhen one would help, do not describe the call: "
+            f"make it, as a JSON object inside {_OPEN}{_CLOSE} XML tags:\n"
             f'{_OPEN}\n{{"name": <function-name>, "arguments": <args-json-object>}}\n{_CLOSE}\n\n{system}'
         )
     turns = [f"<|im_start|>system\n{system}<|im_end|>\n"]

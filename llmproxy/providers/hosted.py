@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from collections import deque
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -49,6 +50,10 @@ class Hosted(Provider):
             response = await self._open(*self._chat(request), request)
             content = response.content
             while True:
+                if (
+                    len(waiting := content._buffer) > 1
+                ):  # aiohttp would take these out one by one, at a microsecond each
+                    content._buffer = deque([b"".join(waiting)])
                 reader.feed(await content.readany())
                 if content.at_eof():
                     reader.end()
