@@ -23,6 +23,12 @@ def load_file(name: str) -> None:
         raise Invalid(f"Cannot read {name} as UTF-8 text ({type(error).__name__}).") from None
 
 
+def drop_empty(prefix: str) -> None:
+    """For a library that reads the environment itself, and takes an empty value for a wrong one."""
+    for name in [name for name in os.environ if name.startswith(prefix) and not text(name)]:
+        del os.environ[name]
+
+
 def text(name: str, default: str = "") -> str:
     return os.environ.get(name, "").strip() or default
 
@@ -78,6 +84,13 @@ def key(name: str) -> str:
     value = text(name)
     if not re.fullmatch(r"[!-~]*", value):
         raise Invalid(f"{name} holds a space or a character outside ASCII. Copy the key again.")
+    return value
+
+
+def bucket(name: str) -> str:
+    value = text(name)
+    if not re.fullmatch(r"[\w.-]*", value, re.ASCII):
+        raise Invalid(f"{name} must be a bucket's name alone, such as my-files, with no s3:// and no path.")
     return value
 
 

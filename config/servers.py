@@ -60,12 +60,15 @@ def run_uvicorn(application: Any, listener: socket.socket) -> None:
 
 def run_daphne(application: Any, listener: socket.socket) -> None:
     from daphne.endpoints import build_endpoint_description_strings
-    from daphne.server import Server, twisted_loop
+    from daphne.server import twisted_loop
     from twisted.internet.error import ReactorNotRunning
+
+    from config.pacing import PacedServer
 
     host, port = listener.getsockname()[:2]
     listener.close()  # Twisted opens its own
-    server = Server(application, build_endpoint_description_strings(host, port), signal_handlers=False, verbosity=0)
+    endpoints = build_endpoint_description_strings(host, port)
+    server: Any = PacedServer(application, endpoints, signal_handlers=False, verbosity=0)  # type: ignore[no-untyped-call]
 
     def stop() -> None:
         with suppress(ReactorNotRunning):  # a second signal

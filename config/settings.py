@@ -14,6 +14,7 @@ from core.errors import Invalid
 
 django_stubs_ext.monkeypatch()  # lets Django's classes take type arguments
 env.load_file(".env")
+env.drop_empty("AWS_")
 
 VERSION = version("trunkline")
 DATA_DIR = env.folder("TRUNKLINE_DATA_DIR", platformdirs.user_data_path("trunkline"))
@@ -46,6 +47,21 @@ DATABASES = {
     }
 }
 
+# Files
+
+_region = env.text("AWS_REGION") or env.text("AWS_DEFAULT_REGION")
+_files: dict[str, Any] = {
+    "BACKEND": "core.storage.disk.Disk",
+    "OPTIONS": {"location": DATA_DIR / "files", "allow_overwrite": True},
+}
+if _bucket := env.bucket("TRUNKLINE_S3_BUCKET"):
+    _endpoint = env.url("AWS_ENDPOINT_URL_S3") or env.url("AWS_ENDPOINT_URL")
+    _files = {
+        "BACKEND": "core.storage.bucket.Bucket",
+        "OPTIONS": {"bucket_name": _bucket, "endpoint_url": _endpoint or None, "region_name": _region or None},
+    }
+STORAGES = {"default": _files, "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"}}
+
 # Models
 
 _openai_key, _bedrock_key = env.key("OPENAI_API_KEY"), env.key("AWS_BEARER_TOKEN_BEDROCK")
@@ -59,7 +75,7 @@ _accounts = {
     "bedrock": {
         "key": _bedrock_key,
         "base_url": _bedrock_url or env.url("AWS_ENDPOINT_URL"),
-        "region": env.text("AWS_REGION") or env.text("AWS_DEFAULT_REGION", "us-east-1"),
+        "region": _region or "us-east-1",
     },
     "gemini": {"key": env.key("GEMINI_API_KEY"), "base_url": env.url("GOOGLE_GEMINI_BASE_URL")},
     "ollama": {"base_url": env.host("OLLAMA_HOST", 11434)},
@@ -115,7 +131,8 @@ BRIDGE_TOKEN = env.key("TRUNKLINE_TOKEN")
 PUBLIC_URL = env.url("TRUNKLINE_PUBLIC_URL")
 _public = urlsplit(PUBLIC_URL)
 LOOPBACK_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
-# Any host is safe by default: no link is built from the Host header, and no access rests on where a request is from.
+# Any host is safe by default: a link built from the Host header goes only to whoever sent that header, and no access
+# rests on where a request is from.
 ALLOWED_HOSTS = [_public.hostname, *LOOPBACK_HOSTS] if PUBLIC_URL else ["*"]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if PUBLIC_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"

@@ -7,6 +7,7 @@ from accounts import views as accounts
 from accounts.rest import UserInfo
 from chats import views as chats
 from config import health
+from core.downloads import FileDownload
 from databases import api as databases
 
 urlpatterns = [
@@ -18,6 +19,7 @@ urlpatterns = [
     path("api/auth/link/<int:user_id>/<str:token>", accounts.follow_link, name="sign-in-link"),
     path("api/auth/first-password", accounts.first_password, name="first-password"),
     path("api/user/info", UserInfo.as_view()),
+    path("api/v1/files/<str:token>", FileDownload.as_view(), name="file"),
     path("api/databases", databases.Databases.as_view()),
     path("api/v1/chats", chats.Chats.as_view()),
     path("api/v1/chats/<uuid:chat_id>/messages", chats.Messages.as_view()),

@@ -14,6 +14,7 @@ from databases import registration
 from tests.support.api import PASSPHRASE, Api, unique
 from tests.support.postgres import PASSWORD, Postgres
 from tests.support.processes import Deployment, eventually, program
+from tests.support.services import redis, s3  # noqa: F401
 from tests.support.vendors import Vendors
 
 hypothesis_settings.register_profile(

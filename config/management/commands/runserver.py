@@ -1,5 +1,9 @@
 """Daphne's development server. Listing daphne as an app would do the same, but load Twisted for every command."""
 
-from daphne.management.commands.runserver import Command
+from daphne.management.commands import runserver
 
-__all__ = ["Command"]
+from config.pacing import PacedServer
+
+
+class Command(runserver.Command):
+    server_cls = PacedServer
