@@ -8,18 +8,23 @@ from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.utils import timezone
 from unfold import forms
-from unfold.admin import ModelAdmin
+from unfold.admin import ModelAdmin, TabularInline
 
 from accounts import tokens
-from accounts.models import AuditEvent, Token, User
+from accounts.models import AuditEvent, GroupRate, Token, User
 from accounts.permissions import members
 
 admin.site.unregister(Group)
 
 
+class GroupRateInline(TabularInline):
+    model = GroupRate
+    extra = 0
+
+
 @admin.register(Group)
 class GroupAdmin(auth_admin.GroupAdmin, ModelAdmin):
-    pass
+    inlines = [GroupRateInline]
 
 
 @admin.register(User)

@@ -112,8 +112,7 @@ class Consumer:
                 caller = await self.authenticate()
             except (Unauthenticated, Forbidden) as error:
                 return await self.handle_stranger(error)
-            for scope in self.rates:
-                ratelimits.spend(scope, caller.id)
+            await ratelimits.of(caller, self.rates).aspend()
             body = await self.read_body(self.body_limit)
             self.task = asyncio.current_task()
             alarms.start(_WATCH_AFTER, self._watch)

@@ -1,5 +1,6 @@
-from django.contrib.auth.models import AbstractUser
+from django.contrib.auth.models import AbstractUser, Group
 from django.contrib.postgres.indexes import BrinIndex
+from django.core.validators import MinValueValidator
 from django.db import models
 
 
@@ -20,6 +21,24 @@ class Token(models.Model):
 
     def __str__(self) -> str:
         return f"{self.hint}…"
+
+
+class GroupRate(models.Model):
+    """A rate limit for each member of a group, in place of the default."""
+
+    group = models.ForeignKey(Group, models.CASCADE, related_name="rates")
+    scope = models.TextField(choices={"api": "API", "stream": "Chat turns", "mcp": "MCP", "proxy": "LLM proxy"})
+    calls = models.PositiveIntegerField(validators=[MinValueValidator(1)])
+    seconds = models.PositiveIntegerField(
+        "per", choices={1: "second", 60: "minute", 3600: "hour", 86400: "day"}, default=60
+    )
+
+    class Meta:
+        verbose_name = "rate limit"
+        constraints = [models.UniqueConstraint(fields=["group", "scope"], name="one_rate_per_group_and_scope")]
+
+    def __str__(self) -> str:
+        return f"{self.get_scope_display()}: {self.calls} per {self.get_seconds_display()}"
 
 
 class AccessVersion(models.Model):

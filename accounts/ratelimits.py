@@ -1,47 +1,87 @@
-"""Per-user sliding windows, in memory."""
+"""Rate limits. Each process counts the calls that it lets in, and Redis, if there is one, counts those of all.
+
+A call needs room in both counts, so neither an outage nor a Redis that comes back empty resets this process's.
+"""
 
 import threading
-from collections import deque
+from collections.abc import Sequence
+from functools import cache
 from time import monotonic
 
 from django.conf import settings
 
+from accounts.callers import Caller
+from accounts.windows import Rate, Window
 from core.errors import RateLimited
 
-_SLOTS = 600  # calls are counted per 600th of the window, so memory does not grow with the limit
+_shared = None
+if settings.REDIS_URL:
+    from accounts.shared_windows import SharedWindows  # the client is slow to load
+
+    _shared = SharedWindows()
+
+_lock = threading.Lock()
+_windows: dict[tuple[int | str, str, int], Window] = {}
 
 
-class _Window:
-    def __init__(self, scope: str) -> None:
-        self._scope = scope
-        self._limit, self._period = settings.RATES[scope]
-        self._lock = threading.Lock()
-        self._total = 0
-        self._slot = self._calls = 0  # the current slot
-        self._earlier: deque[tuple[int, int]] = deque()
+class Allowance:
+    """What someone may spend in some scopes at once. A call that one of them refuses counts in none."""
 
-    def spend(self) -> None:
-        with self._lock:
-            if (slot := int(monotonic() * _SLOTS / self._period)) != self._slot:
-                self._advance(slot)
-            if self._total >= self._limit:
-                wait = ((self._earlier[0][0] if self._earlier else slot) + _SLOTS + 1 - slot) * self._period / _SLOTS
-                message = f"You have reached the {self._scope} rate limit of {self._limit} calls in {self._period} s."
-                raise RateLimited(message, min(self._period, wait))
-            self._total += 1
-            self._calls += 1
+    def __init__(self, who: int | str, scopes: tuple[str, ...], overrides: tuple[Rate, ...]) -> None:
+        own = {rate.scope: rate for rate in overrides}
+        self._who = who
+        self._rates = [own.get(scope) or Rate(scope, *settings.RATES[scope]) for scope in scopes]
+        self._limits = [
+            (_windows.setdefault((who, scope, seconds), Window(seconds)), limit)
+            for scope, limit, seconds in self._rates
+        ]
 
-    def _advance(self, slot: int) -> None:
-        if self._calls:
-            self._earlier.append((self._slot, self._calls))
-        self._slot, self._calls = slot, 0
-        while self._earlier and self._earlier[0][0] < slot - _SLOTS:
-            self._total -= self._earlier.popleft()[1]
+    def spend(self, calls: int = 1) -> None:
+        if _shared and self._rates:
+            self._check(calls)
+            self._settle(calls, _shared.add(self._who, self._rates, calls))
+        else:
+            self._settle(calls)
+
+    async def aspend(self, calls: int = 1) -> None:
+        if _shared and self._rates:
+            self._check(calls)
+            self._settle(calls, await _shared.aadd(self._who, self._rates, calls))
+        else:
+            self._settle(calls)
+
+    def _check(self, calls: int) -> None:
+        with _lock:
+            self._require_room(calls, monotonic())
+
+    def _settle(self, calls: int, shared_waits: list[int] | None = None) -> None:
+        """Counts the calls here, on Redis's word if it gave one."""
+        with _lock:
+            now = monotonic()
+            if shared_waits is None:
+                self._require_room(calls, now)
+            else:
+                self._refuse_any([wait / 1000 for wait in shared_waits])
+            for window, _ in self._limits:
+                window.add(calls, now)
+
+    def _require_room(self, calls: int, now: float) -> None:
+        for window, limit in self._limits:
+            if window.total + calls > limit:
+                self._refuse_any([each.wait(most - calls, now) for each, most in self._limits])
+
+    def _refuse_any(self, waits: Sequence[float]) -> None:
+        if wait := max(waits):
+            scope, limit, seconds = self._rates[waits.index(wait)]
+            raise RateLimited(f"You have reached the {scope} rate limit of {limit} calls in {seconds} s.", wait)
 
 
-_windows: dict[tuple[str, int | str], _Window] = {}
+_allowance = cache(Allowance)
 
 
-def spend(scope: str, who: int | str) -> None:
-    """`who` is a user's id or, before sign-in, an address."""
-    (_windows.get((scope, who)) or _windows.setdefault((scope, who), _Window(scope))).spend()
+def of(caller: Caller, scopes: tuple[str, ...]) -> Allowance:
+    return _allowance(caller.id, scopes, caller.rates)
+
+
+def of_stranger(address: str) -> Allowance:
+    return Allowance(address, ("sign-in",), ())

@@ -39,7 +39,7 @@ class AuthenticatedView(APIView):
         super().initial(request, *args, **kwargs)
         assert isinstance(request.auth, Caller)
         self.caller = request.auth
-        ratelimits.spend("api", self.caller.id)
+        ratelimits.of(self.caller, ("api",)).spend()
 
 
 class Identity(msgspec.Struct, omit_defaults=True):
@@ -56,5 +56,5 @@ class UserInfo(APIView):
             _, caller = BearerOrSession().authenticate(request)
         except Unauthenticated as error:
             return Response(Identity(False, error=str(error) if "Authorization" in request.headers else ""))
-        ratelimits.spend("api", caller.id)
+        ratelimits.of(caller, ("api",)).spend()
         return Response(Identity(True, caller.name))

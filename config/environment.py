@@ -79,6 +79,22 @@ def _checked_url(name: str, value: str) -> str:
     raise Invalid(f"{name} must be a URL that starts with http:// or https://.")
 
 
+def redis_url(name: str) -> str:
+    if not (value := text(name)):
+        return value
+    from redis import ConnectionPool  # slow to load
+
+    with suppress(ValueError, TypeError):
+        ConnectionPool.from_url(value).make_connection()  # checks the options, without connecting
+        parts = urlsplit(value)
+        if parts.path if parts.scheme == "unix" else parts.hostname and re.fullmatch(r"/?\d*", parts.path):
+            return value
+    raise Invalid(
+        f"{name} must look like redis://:password@host:6379/0 (or rediss://, or unix:///path), "
+        "with any punctuation in the password percent-encoded."
+    )
+
+
 def key(name: str) -> str:
     """A key that goes into a header, where a client library's complaint about it would quote it."""
     value = text(name)

@@ -47,6 +47,25 @@ DATABASES = {
     }
 }
 
+# Redis
+
+REDIS_URL = env.redis_url("TRUNKLINE_REDIS_URL")
+REDIS_OPTIONS: dict[str, Any] = {
+    "socket_connect_timeout": 0.5,
+    "socket_timeout": 0.5,
+    "max_connections": 1000,
+    "protocol": 2,
+}
+_cache: dict[str, Any] = {"BACKEND": "django.core.cache.backends.locmem.LocMemCache", "OPTIONS": {"MAX_ENTRIES": 64}}
+if REDIS_URL:
+    _cache = {
+        "BACKEND": "django_redis.cache.RedisCache",
+        "LOCATION": REDIS_URL,
+        "KEY_PREFIX": "trunkline",
+        "OPTIONS": {"IGNORE_EXCEPTIONS": True, "CONNECTION_POOL_KWARGS": REDIS_OPTIONS},
+    }
+CACHES = {"default": _cache}
+
 # Files
 
 _region = env.text("AWS_REGION") or env.text("AWS_DEFAULT_REGION")
@@ -117,7 +136,6 @@ RATES: dict[str, tuple[int, int]] = {
     "proxy": env.rate("TRUNKLINE_RATE_PROXY", "1200/min"),
     "sign-in": (30, 60),  # per address: checking a password is slow on purpose
 }
-CACHES = {"default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache", "OPTIONS": {"MAX_ENTRIES": 64}}}
 BODY_LIMIT = DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 2**20
 HEARTBEAT_SECONDS = env.number("TRUNKLINE_HEARTBEAT_SECONDS", 15, least=1)
 

@@ -61,8 +61,8 @@ class McpConsumer(Consumer):
 
     async def _handle_batch(self, caller: Caller, messages: list[msgspec.Raw]) -> None:
         """Revision 2025-03-26 has batches. Each message in one counts as a call."""
-        for _message in messages[1:]:
-            ratelimits.spend("mcp", caller.id)
+        if len(messages) > 1:
+            await ratelimits.of(caller, self.rates).aspend(len(messages) - 1)
         replies: list[msgspec.Raw] = []
         for request in map(rpc.read, map(bytes, messages)):
             reply: RpcReply | None

@@ -35,7 +35,7 @@ async def sign_in(params: Json, http: HttpRequest) -> Json:
     """pgEdge's web client tells failures apart by the words in `data`."""
     credentials = params_of(params, _Params).arguments
     try:
-        ratelimits.spend("sign-in", sessions.address(http) or "")
+        await ratelimits.of_stranger(sessions.address(http) or "").aspend()
     except RateLimited as error:
         raise _failure(str(error)) from None
     audit.require_room()

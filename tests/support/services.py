@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import boto3
 import pytest
@@ -71,11 +72,13 @@ class S3(Service):
         key = {"accessKey": "trunkline-key", "secretKey": SECRET}
         identity = {"name": "trunkline", "credentials": [key], "actions": ["Admin", "Read", "Write", "List"]}
         (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        # By default it makes seven volumes, and holds up uploads for 15 s before the second.
+        (folder / "master.toml").write_text("[master.volume_growth]\ncopy_1 = 1\n")
         ports = [
             f"-{part}.port{kind}={free_port()}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")
         ]
         command = [program("weed"), "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", *ports]
-        command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=32"]
+        command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=4096", "-volume.max=32"]
         command += ["-s3", "-s3.config=s3.json", f"-s3.port={port}", f"-s3.port.grpc={free_port()}"]
         command += ["-s3.port.iceberg=0", "-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"]
         super().__init__(folder, port, command)
@@ -89,6 +92,13 @@ class S3(Service):
         }
         session = boto3.Session(key["accessKey"], SECRET, region_name="us-east-1")
         self.client = session.client("s3", endpoint_url=self.url, config=Config(retries={"total_max_attempts": 1}))
+
+    def stop(self):
+        super().stop()
+        for argument in self._command:  # it also listens on these, and is killed too fast to remove them
+            if ".port.grpc=" in argument:
+                for leftover in Path("/tmp").glob(f"seaweedfs-*-grpc-{argument.partition('=')[2]}.sock"):
+                    leftover.unlink()
 
     def _up(self):
         if not super()._up():

@@ -26,7 +26,9 @@ class Command(BaseCommand):
 
     def handle(self, *, host: str, port: int, workers: int, server: str, **options: Any) -> None:
         if workers != 1:
-            raise Invalid("--workers must be 1: rate limits are kept in memory, so each worker would count its own.")
+            raise Invalid(
+                "--workers must be 1: budgets are counted in each process, so each worker would count its own."
+            )
         listener = servers.listen(host, port)
         startup.migrate()
         if options["demo"]:
