@@ -37,38 +37,41 @@ class Allowance:
         ]
 
     def spend(self, calls: int = 1) -> None:
+        waits = None
         if _shared and self._rates:
             self._check(calls)
-            self._settle(calls, _shared.add(self._who, self._rates, calls))
-        else:
-            self._settle(calls)
+            waits = _shared.add(self._who, self._rates, calls)
+        self._count(calls, waits)
 
     async def aspend(self, calls: int = 1) -> None:
+        waits = None
         if _shared and self._rates:
             self._check(calls)
-            self._settle(calls, await _shared.aadd(self._who, self._rates, calls))
-        else:
-            self._settle(calls)
+            waits = await _shared.aadd(self._who, self._rates, calls)
+        self._count(calls, waits)
 
     def _check(self, calls: int) -> None:
         with _lock:
-            self._require_room(calls, monotonic())
+            self._refuse_any(self._waits(calls, monotonic()))
 
-    def _settle(self, calls: int, shared_waits: list[int] | None = None) -> None:
+    def _count(self, calls: int, shared_waits: list[int] | None) -> None:
         """Counts the calls here, on Redis's word if it gave one."""
-        with _lock:
+        _lock.acquire()  # quicker than `with`, and every call passes here
+        try:
             now = monotonic()
-            if shared_waits is None:
-                self._require_room(calls, now)
-            else:
+            if shared_waits:
                 self._refuse_any([wait / 1000 for wait in shared_waits])
+            else:
+                for window, limit in self._limits:
+                    if window.total + calls > limit:
+                        self._refuse_any(self._waits(calls, now))
             for window, _ in self._limits:
                 window.add(calls, now)
+        finally:
+            _lock.release()
 
-    def _require_room(self, calls: int, now: float) -> None:
-        for window, limit in self._limits:
-            if window.total + calls > limit:
-                self._refuse_any([each.wait(most - calls, now) for each, most in self._limits])
+    def _waits(self, calls: int, now: float) -> list[float]:
+        return [window.wait(limit - calls, now) for window, limit in self._limits]
 
     def _refuse_any(self, waits: Sequence[float]) -> None:
         if wait := max(waits):

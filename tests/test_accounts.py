@@ -124,7 +124,7 @@ def test_guessing_passwords_is_throttled(server, new_user):
 
 
 def test_rate_limits_are_per_user_and_scope_and_slide(deployment, new_user, vendors):
-    rates = {"TRUNKLINE_RATE_API": "4/min", "TRUNKLINE_RATE_MCP": "2/sec", "TRUNKLINE_RATE_STREAM": "1/hour"}
+    rates = {"TRUNKLINE_RATE_API": "3/min", "TRUNKLINE_RATE_MCP": "2/sec", "TRUNKLINE_RATE_STREAM": "1/hour"}
     with deployment.serve(**rates) as server:
         api, other = new_user().at(server), new_user().at(server)
         vendors.script("Hello.")

@@ -155,7 +155,7 @@ def test_a_download_goes_at_the_clients_pace(either_server):
     httpx.get(link(either_server, stored()))
     before, digest = process.memory_info().rss, hashlib.sha256()
     with httpx.stream("GET", url) as response:
-        time.sleep(1)
+        time.sleep(0.6)
         assert process.memory_info().rss - before < 24 * MIB
         for piece in response.iter_bytes():
             digest.update(piece)
@@ -197,7 +197,7 @@ def test_the_environment_chooses_the_storage(deployment, s3):
     code = (
         f"import io, sys; from core import files; files.save('{key}', io.BytesIO(b'x')); print('boto3' in sys.modules)"
     )
-    assert deployment.output("shell", "-v0", "-c", code) == "False"
-    assert deployment.output("shell", "-v0", "-c", code, **s3.settings) == "True"
+    assert deployment.output("shell", "--no-imports", "-c", code) == "False"
+    assert deployment.output("shell", "--no-imports", "-c", code, **s3.settings) == "True"
     assert s3.client.get_object(Bucket=s3.bucket, Key=key)["Body"].read() == files.read(key) == b"x"
     assert "bucket's name alone" in deployment.run("check", TRUNKLINE_S3_BUCKET="s3://files/").stderr

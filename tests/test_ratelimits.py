@@ -104,12 +104,12 @@ def test_a_batch_counts_each_message(two_clients):
 
 def test_the_window_slides_and_retry_after_is_true(two_clients):
     one, two = two_clients
-    join(one, mcp=(2, 3))
+    join(one, mcp=(2, 2))
     ping(one)
-    time.sleep(1.2)
+    time.sleep(1)
     assert ping(two).status_code == 200
-    assert ping(one).headers["Retry-After"] == "2"
-    time.sleep(2)
+    assert ping(one).headers["Retry-After"] == "1"
+    time.sleep(1)
     assert [ping(one).status_code, ping(two).status_code] == [200, 429]
 
 

@@ -72,13 +72,11 @@ class S3(Service):
         key = {"accessKey": "trunkline-key", "secretKey": SECRET}
         identity = {"name": "trunkline", "credentials": [key], "actions": ["Admin", "Read", "Write", "List"]}
         (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-        # By default it makes seven volumes, and holds up uploads for 15 s before the second.
-        (folder / "master.toml").write_text("[master.volume_growth]\ncopy_1 = 1\n")
         ports = [
             f"-{part}.port{kind}={free_port()}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")
         ]
         command = [program("weed"), "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", *ports]
-        command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=4096", "-volume.max=32"]
+        command += ["-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=256", "-volume.max=32"]
         command += ["-s3", "-s3.config=s3.json", f"-s3.port={port}", f"-s3.port.grpc={free_port()}"]
         command += ["-s3.port.iceberg=0", "-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"]
         super().__init__(folder, port, command)
@@ -106,7 +104,8 @@ class S3(Service):
         with suppress(BotoCoreError, ClientError):
             self.client.create_bucket(Bucket=self.bucket)
         with suppress(BotoCoreError, ClientError):
-            return self.client.put_object(Bucket=self.bucket, Key="ready", Body=b"x" * 4096)
+            # It takes one upload at once, then holds up all others until it has run for 15 s.
+            return [self.client.put_object(Bucket=self.bucket, Key="ready", Body=b"x") for _ in range(2)]
 
 
 class Redis(Service):
