@@ -6,12 +6,12 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.decorators import method_decorator
 from django.views.decorators.debug import sensitive_post_parameters
-from unfold.admin import ModelAdmin
+from unfold.admin import ModelAdmin, TabularInline
 from unfold.widgets import UnfoldAdminPasswordWidget
 
 from core.errors import TrunklineError
-from databases import registration
-from databases.models import Database
+from databases import links, registration
+from databases.models import Database, RecordLink
 from databases.targets import ADDRESS_FIELDS
 
 _REDIRECTING = {"host", "port", "user", "options", "sslmode", "sslrootcert"}
@@ -46,6 +46,22 @@ class DatabaseForm(forms.ModelForm[Database]):
                 self.add_error(None, str(error))
 
 
+class RecordLinkForm(forms.ModelForm[RecordLink]):
+    def _post_clean(self) -> None:
+        super()._post_clean()  # type: ignore[misc]
+        if self.has_changed() and not self.errors:
+            try:
+                links.try_out(self.instance)
+            except TrunklineError as error:
+                self.add_error(None, str(error))
+
+
+class RecordLinkInline(TabularInline):
+    model = RecordLink
+    form = RecordLinkForm
+    extra = 0
+
+
 @admin.register(Database)
 @method_decorator(sensitive_post_parameters(*registration.SECRET_FIELDS), name="changeform_view")
 class DatabaseAdmin(ModelAdmin):
@@ -58,6 +74,9 @@ class DatabaseAdmin(ModelAdmin):
         ("TLS", {"fields": [("sslmode", "sslrootcert"), ("sslcert", "sslkey"), "sslpassword"]}),
         ("Queries", {"fields": ["allow_writes", ("timeout", "pool_size", "time_zone"), "extra_functions"]}),
     ]
+
+    def get_inlines(self, request: HttpRequest, obj: Database | None = None) -> list[Any]:
+        return [RecordLinkInline] if obj else []  # a link is checked over the saved connection
 
     def get_readonly_fields(self, request: HttpRequest, obj: Database | None = None) -> list[str]:
         if obj and obj.on_own_server:

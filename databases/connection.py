@@ -20,9 +20,8 @@ from databases.page import SMALL, Page
 
 _MOST_NOTICES = 10
 _LONGEST_MESSAGE = 2_000  # an error can quote a value of any size
-_COMMAND_OK, _ROWS_DONE, _ROWS, _ERROR, _SYNC = (
-    int(pq.ExecStatus[name]) for name in ("COMMAND_OK", "TUPLES_OK", "SINGLE_TUPLE", "FATAL_ERROR", "PIPELINE_SYNC")
-)
+_COMMAND_OK, _ERROR, _SYNC = (int(pq.ExecStatus[name]) for name in ("COMMAND_OK", "FATAL_ERROR", "PIPELINE_SYNC"))
+_ANSWERS = {int(pq.ExecStatus[name]) for name in ("COMMAND_OK", "TUPLES_OK", "SINGLE_TUPLE", "TUPLES_CHUNK")}
 _IDLE = int(pq.TransactionStatus.IDLE)
 _NO_PAGE = Page()  # stands in between exchanges, so that an idle connection holds no rows
 
@@ -137,7 +136,7 @@ class Connection:
                 if result is None:
                     self._statement += 1
                     if self._page.by_row and self._statement == self._main and not self._page.error:
-                        pg.set_single_row_mode()
+                        self._page.ration(pg)
                 elif (status := result.status) != _COMMAND_OK or self._statement == self._main:
                     self._take(result, status)
         except (psycopg.Error, OSError, UnicodeError) as error:
@@ -154,7 +153,7 @@ class Connection:
                 self._done.set_result(None)
         elif status == _ERROR:
             page.error = page.error or _sql_error(result)
-        elif self._statement == self._main and status in (_ROWS, _ROWS_DONE, _COMMAND_OK):
+        elif self._statement == self._main and status in _ANSWERS:
             page.add(result, self._loader)
 
     def _note(self, notice: Diagnostic) -> None:

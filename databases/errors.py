@@ -20,6 +20,19 @@ class SqlError(Invalid):
         return "\n".join([f"Error executing query: {self.message} (SQLSTATE {self.sqlstate})", *lines])
 
 
+class RowTooLarge(Invalid):
+    def __init__(self, limit: int) -> None:
+        super().__init__(
+            f"A row is too large: a result holds at most {limit:,} bytes. "
+            "Select fewer columns, or a part of a long value, such as left(column, 1000)."
+        )
+
+
+class ExportTooLarge(Invalid):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"The export is larger than the limit of {limit:,} bytes. Select fewer rows or columns.")
+
+
 class OutcomeUnknown(Unavailable):
     def __init__(self, cause: str) -> None:
         super().__init__(

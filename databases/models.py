@@ -2,6 +2,8 @@ from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 
+from databases import placeholders
+
 
 class Database(models.Model):
     """A registered connection to a database that users may be granted."""
@@ -61,6 +63,29 @@ class Database(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class RecordLink(models.Model):
+    """Where a table's records can be opened in another application."""
+
+    database = models.ForeignKey(Database, models.CASCADE, related_name="record_links")
+    table = models.CharField(max_length=127, help_text="A table or view, without quotes: account, or crm.account.")
+    url = models.CharField(
+        "URL template",
+        max_length=1000,
+        validators=[placeholders.validate_url],
+        help_text="With columns in braces: https://crm.example/accounts/{account_id}",
+    )
+    title = models.CharField(
+        "title template", max_length=200, blank=True, validators=[placeholders.validate], help_text="Such as {name}."
+    )
+
+    class Meta:
+        ordering = ["table"]
+        constraints = [models.UniqueConstraint(fields=["database", "table"], name="one_link_per_table")]
+
+    def __str__(self) -> str:
+        return self.table
 
 
 class Selection(models.Model):

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import repeat
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -12,9 +12,10 @@ from core.errors import Invalid, Unavailable
 from core.tasks import finish
 from databases import guard, statements
 from databases.connection import Flooded
-from databases.errors import Refused, SqlError
-from databases.page import Page, Row
+from databases.errors import Refused, RowTooLarge, SqlError
+from databases.page import Origin, Page, Row
 from databases.results import Column, Result
+from databases.spool import Spool
 from databases.statements import Statement
 from databases.targets import Target, granted, may_write, pick
 from databases.transactions import Transactions
@@ -24,13 +25,12 @@ MAX_ROWS = 1_000
 MAX_BYTES = 4_000_000
 IMPATIENT = (b"SET LOCAL lock_timeout = '1s'",)  # for a look-up that is better skipped than queued behind a lock
 _MAX_RECEIVED = 2 * MAX_BYTES
+_SPOOLED_AT_ONCE = 200
 _READ_ONLY_TRANSACTION = "25006"
 
+# A subquery keeps parallel plans, which a cursor would turn off. The line break ends a trailing comment.
+_OPENING, _CLOSING = b"SELECT * FROM (", b"\n) AS page LIMIT %d"
 _TYPE_NAMES = b"SELECT id, pg_catalog.format_type(id::oid, NULL) FROM pg_catalog.json_array_elements_text($1) AS id"
-_TOO_LARGE = (
-    f"A row is too large: a result holds at most {MAX_BYTES:,} bytes. "
-    "Select fewer columns, or a part of a long value, such as left(column, 1000)."
-)
 _UNORDERED = "This query has no ORDER BY, so its pages may overlap or miss rows."
 
 type BeforeWrite = Callable[[], Awaitable[None]]
@@ -75,9 +75,17 @@ class Runner:
         return self._shared.memo
 
     async def query(
-        self, text: str, limit: int = 0, offset: int = 0, before_write: BeforeWrite | None = None
+        self,
+        text: str,
+        limit: int = 0,
+        offset: int = 0,
+        before_write: BeforeWrite | None = None,
+        origins: list[Origin] | None = None,
     ) -> Result:
-        """Run one statement and return one page of its result. Without `before_write`, it can only read."""
+        """Run one statement and return one page of its result. Without `before_write`, it can only read.
+
+        A read fills `origins`, if given, with where each column comes from.
+        """
         sql = statements.encode(text)
         statement = statements.recall(sql) or await statements.parse(sql)
         limit = min(limit, MAX_ROWS) if limit > 0 else MAX_ROWS if statement.has_limit else DEFAULT_ROWS
@@ -85,7 +93,7 @@ class Runner:
             before_write = None
         page = None
         if not before_write or not await self._shared.guard.could_write(statement, self.ask):
-            page = await self._read(statement, sql, limit, offset)
+            page = await self._read(statement, sql, limit, offset, origins)
         # A write hidden in a view shows itself only by failing as a read.
         if before_write and (page is None or (page.error and page.error.sqlstate == _READ_ONLY_TRANSACTION)):
             return await self._write(statement, text, limit, offset, before_write)
@@ -94,6 +102,28 @@ class Runner:
         if (page.truncated or offset) and statement.kind == "SelectStmt" and not statement.is_ordered:
             result.note = _UNORDERED
         return result
+
+    async def spool(self, text: str, file: BinaryIO, most_bytes: int, most_rows: int | None = None) -> Spool:
+        """Read a whole result into a file. Only a SELECT stops at `most_rows`."""
+        sql = statements.encode(text)
+        statement = statements.recall(sql) or await statements.parse(sql)
+        await self._check_read(statement)
+        opening = closing = b""
+        if most_rows and statement.kind == "SelectStmt":
+            opening, closing = _OPENING, _CLOSING % most_rows
+        for at_once in (_SPOOLED_AT_ONCE, 1):  # if the rows are too wide to receive in batches, it starts over
+            spool = Spool(file, most_bytes, MAX_BYTES, _MAX_RECEIVED, at_once)
+            try:
+                await self._shared.transactions.run(self._caller, spool, opening + sql[statement.span] + closing)
+            except Flooded:
+                if spool.failure:
+                    raise spool.failure from None
+                continue
+            _relocate(spool, statement, sql, opening)
+            if spool.error:
+                raise spool.error
+            return spool
+        raise RowTooLarge(MAX_BYTES)
 
     async def plan(
         self, text: str, options: str = "", *, before: tuple[bytes, ...] = (), undo: tuple[bytes, ...] = ()
@@ -128,27 +158,30 @@ class Runner:
             raise Refused(f"{statement.write} is not a read, and this call is read-only. Use SELECT, EXPLAIN or SHOW.")
         await self._shared.guard.check(statement, self.ask)
 
-    async def _read(self, statement: Statement, sql: bytes, limit: int, offset: int) -> Page:
+    async def _read(
+        self, statement: Statement, sql: bytes, limit: int, offset: int, origins: list[Origin] | None
+    ) -> Page:
         if statement.write or guard.concerns(statement):
             await self._check_read(statement)
         if statement.kind == "SelectStmt":
-            # A subquery keeps parallel plans, which a cursor would turn off. The line break ends a trailing comment.
-            opening, closing, skip = b"SELECT * FROM (", b"\n) AS page LIMIT %d" % (limit + 1), 0
+            opening, closing, skip = _OPENING, _CLOSING % (limit + 1), 0
             closing += b" OFFSET %d" % offset if offset else b""
         else:
             opening, closing, skip = b"", b"", offset
         capped, run = opening + sql[statement.span] + closing, self._shared.transactions.run
+        page = Page(skip + limit, MAX_BYTES, _MAX_RECEIVED, origins=origins)
         try:
-            await run(self._caller, page := Page(skip + limit, MAX_BYTES, _MAX_RECEIVED), capped)
+            await run(self._caller, page, capped)
         except Flooded:  # too large to receive whole, so a second try keeps the rows that fit
+            page = Page(skip + limit, MAX_BYTES, _MAX_RECEIVED, by_row=True, origins=origins)
             try:
-                await run(self._caller, page := Page(skip + limit, MAX_BYTES, _MAX_RECEIVED, by_row=True), capped)
+                await run(self._caller, page, capped)
             except Flooded:
                 page.truncated = True
         if page.error:
             _relocate(page, statement, sql, opening)
         elif page.truncated and not page.rows:
-            raise Invalid(_TOO_LARGE)
+            raise RowTooLarge(MAX_BYTES)
         del page.rows[:skip]
         return page
 

@@ -101,6 +101,11 @@ async def parse(sql: bytes) -> Statement:
     return statement
 
 
+async def syntax_tree(sql: bytes) -> Any:
+    """The whole tree, for the few callers that have to walk it."""
+    return await asyncio.wrap_future(_deep_stack().submit(lambda: msgspec.json.decode(_parse_tree(sql))))
+
+
 def _read(sql: bytes) -> Statement:
     tree = _parse_tree(sql)
     try:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Protocol
 import msgspec
 
 from accounts.callers import Caller
+from databases.links import Link
 from databases.runner import BeforeWrite, Runner, runner_for
 
 
@@ -38,6 +39,7 @@ class Call:
     database: str = ""
     rows: int | None = None
     before_write: BeforeWrite | None = None  # None where only reading is allowed
+    linked: list[Link] | None = None  # collects the records that queries return; None where nobody shows them
 
     async def runner(self, database: str) -> Runner:
         self.database = database or self.database

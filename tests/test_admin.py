@@ -18,6 +18,7 @@ def form(postgres):
     return {
         **{"name": unique("db"), "host": "127.0.0.1", "port": postgres.port, "dbname": "shop", "user": "clerk"},
         **{"password": PASSWORD, "sslmode": "prefer", "options": "", "timeout": 30, "pool_size": 5},
+        **{"record_links-TOTAL_FORMS": 0, "record_links-INITIAL_FORMS": 0},
     }
 
 

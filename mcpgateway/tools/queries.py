@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 import msgspec
 
 from core.errors import Invalid
-from databases import catalog, hints, lookup, plans, schema, statements
+from databases import catalog, hints, links, lookup, plans, schema, statements
 from databases.errors import SqlError
+from databases.page import Origin
 from databases.results import Result
 from databases.runner import DEFAULT_ROWS, MAX_ROWS
 from mcpgateway.tool import Call, OnDatabase, Tool, about
@@ -22,12 +23,15 @@ class Query(OnDatabase):
 
 async def query_database(call: Call, arguments: Query) -> Result:
     runner = await call.runner(arguments.database)
+    origins: list[Origin] | None = [] if call.linked is not None and await links.exist(runner) else None
     try:
-        result = await runner.query(arguments.query, arguments.limit, arguments.offset, call.before_write)
+        result = await runner.query(arguments.query, arguments.limit, arguments.offset, call.before_write, origins)
     except SqlError as error:
         await hints.add(error, runner, arguments.query)
         raise
     call.rows = result.rows_affected or result.row_count
+    if origins and call.linked is not None:
+        call.linked += await links.find(runner, result, origins)
     return result
 
 
