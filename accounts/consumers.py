@@ -32,11 +32,13 @@ class Consumer:
 
     rates: ClassVar[tuple[str, ...]]
     method: ClassVar[str] = "POST"
+    sibling: ClassVar[type["Consumer"] | None] = None  # serves another method on the same route
     body_limit: ClassVar[int] = settings.BODY_LIMIT
     # For the OpenAPI document: the types of the query, the body, the reply (None for an event stream) and an error.
     query_shape: ClassVar[Any] = None
     request_shape: ClassVar[Any] = None
     reply_shape: ClassVar[Any]
+    empty_status: ClassVar[int] = 0  # of a success with no body, if there can be one
     error_shape: ClassVar[Any] = ErrorReply
 
     _watcher: asyncio.Task[None] | None = None
@@ -52,12 +54,15 @@ class Consumer:
 
     @classmethod
     def as_asgi(cls) -> Any:
-        return lambda scope, receive, send: cls(scope, receive, send).serve()
+        kinds = {cls.sibling.method: cls.sibling} if cls.sibling else {}
+        return lambda scope, receive, send: kinds.get(scope["method"], cls)(scope, receive, send).serve()
 
     def screen(self) -> None:
         """What is checked even before who is calling."""
         if self.scope["method"] != self.method:
-            raise MethodNotAllowed(self.scope["method"], self.method)
+            raise MethodNotAllowed(
+                self.scope["method"], self.method + (f", {self.sibling.method}" if self.sibling else "")
+            )
 
     async def handle(self, caller: Caller, body: bytes) -> None:
         raise NotImplementedError
@@ -71,6 +76,8 @@ class Consumer:
     async def reply(self, content: object, status: int = 200, headers: Iterable[tuple[bytes, bytes]] = ()) -> None:
         body = b"" if content is None else msgspec.json.encode(content)
         headers = [_JSON, (b"content-length", b"%d" % len(body)), *headers]
+        if not body:
+            del headers[: 2 if status == 204 else 1]
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
         await self._send({"type": "http.response.body", "body": body})
 
@@ -83,15 +90,15 @@ class Consumer:
             alarms.start(_HEARTBEAT_SECONDS, self._beat)
             async for batch in batches:
                 if frames := framed(batch):
-                    await self._write(frames)
+                    await self.write(frames)
         finally:
             alarms.clear(self._beat)
             if self._beating:
                 self._beating.cancel()
             await batches.aclose()
-        await self._write(b"", more=False)
+        await self.write(b"", more=False)
 
-    async def _write(self, frames: bytes, *, more: bool = True) -> None:
+    async def write(self, frames: bytes, *, more: bool = True) -> None:
         if more:
             alarms.start(_HEARTBEAT_SECONDS, self._beat)
         if not self._streaming:
@@ -103,7 +110,7 @@ class Consumer:
         if self._beating and not self._beating.done():  # the client is not reading
             alarms.start(_HEARTBEAT_SECONDS, self._beat)
         else:
-            self._beating = asyncio.create_task(self._write(sse.HEARTBEAT))
+            self._beating = asyncio.create_task(self.write(sse.HEARTBEAT))
 
     async def serve(self) -> None:
         try:
@@ -129,7 +136,7 @@ class Consumer:
 
     async def refuse(self, error: TrunklineError) -> None:
         if self._streaming:
-            return await self._write(self.error_frame(error), more=False)
+            return await self.write(self.error_frame(error), more=False)
         headers = [(name.encode(), value.encode()) for name, value in error.headers.items()]
         return await self.reply(self.error_body(error), error.status, headers)
 

@@ -7,7 +7,7 @@ from tests.support.processes import Deployment
 
 USER = "analyst"
 # Raised, not bypassed.
-_RATES = {f"TRUNKLINE_RATE_{scope}": "1000000000/min" for scope in ("API", "MCP", "PROXY")}
+_RATES = {f"TRUNKLINE_RATE_{scope}": "1000000000/min" for scope in ("API", "MCP", "PROXY", "STREAM")}
 
 
 @contextmanager

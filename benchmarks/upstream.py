@@ -2,6 +2,7 @@
 
 The last message picks the reply. `mock:CHUNKS:MESSAGES:KEY` is answered at once, provided that the request still has
 that many messages. `mock:paced:CHUNKS` is streamed at PACE chunks a second, each with its number and its send time.
+`mock:sql:KEY` in a chat's question makes it call a tool first.
 """
 
 import argparse
@@ -20,6 +21,7 @@ import uvloop
 BLANK = "#" * 12  # stands for the key, in bytes that are made once
 PACE = 20
 _MARKER = re.compile(rb"mock:(?:paced:(\d+)|(\d+):(\d+):(\d{12}))")
+_CHAT = re.compile(rb"mock:sql:(\d+)")
 _WORDS = 'the orders table grew by 12% in March, mostly from "returning" customers — see `sales.region`.\n'.split(" ")
 _STAMP = b"#" * 26  # stands for a paced chunk's text
 _LAST_CHUNK = b"0\r\n\r\n"
@@ -160,6 +162,17 @@ class _Request(msgspec.Struct):
     messages: list[msgspec.Raw]
     stream: bool = False
     stream_options: dict = {}
+    tools: list[msgspec.Raw] = []
+
+
+def _chat_step(request, key):
+    """A question gets a few words and a query, and anything else 20 chunks."""
+    if not request.tools or b'"role":"tool"' in bytes(request.messages[-1]):
+        return BLANK.encode().join(_instant(OpenAI, request.model, True, True, 20))
+    speaker, arguments = OpenAI(request.model, True), _json({"query": f"SELECT {int(key)}"})
+    call = {"index": 0, "id": f"call_{int(key)}", "function": {"name": "query_database", "arguments": arguments}}
+    events = [*speaker.opening(), speaker.text("Let me look."), speaker._delta({"tool_calls": [call]})]
+    return _STREAM_HEAD + _chunks(*events, *speaker.closing(20)) + _LAST_CHUNK
 
 
 class _Connection(asyncio.Protocol):
@@ -190,6 +203,8 @@ class _Connection(asyncio.Protocol):
     def _answer(self, vendor, body):
         request = msgspec.json.decode(body, type=_Request)
         style = vendor, request.model, request.stream_options.get("include_usage", False)
+        if keys := _CHAT.findall(body):
+            return self._transport.write(_chat_step(request, keys[-1]))
         paced, count, messages, key = _MARKER.findall(request.messages[-1])[0]
         if paced:
             start, chunk, end = _paced(*style, int(paced))
@@ -199,6 +214,7 @@ class _Connection(asyncio.Protocol):
             raise ValueError("some of the history is missing")
         else:
             self._transport.write(key.join(_instant(*style, request.stream, int(count))))
+        return None
 
     def _tick(self, chunk, end, number, count, started):
         if self._transport.is_closing():

@@ -1,5 +1,6 @@
 """The agent loop. It knows neither HTTP nor storage."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 
@@ -13,14 +14,31 @@ from llmproxy import estimates, history
 from llmproxy.replies import Reply
 from llmproxy.specs import Model
 from llmproxy.types import Delta, Event, Message, Part, Request, Text, ToolCall
+from mcpgateway.tools.chat import Choices
 
 
 class Ended(msgspec.Struct):
     reason: str
 
 
+class Compressing(msgspec.Struct):
+    """`count` messages are being compacted; 0 once that is done."""
+
+    count: int
+
+
+class Warned(msgspec.Struct):
+    warnings: list[str]
+
+
+class Withdrawn(msgspec.Struct):
+    """The answer's text so far is void, but for `kept`."""
+
+    kept: str
+
+
 # A request is a prompt about to be sent, and a bare tool call is one about to run.
-type AgentEvent = Request | Event | ToolCall | StepResult | Ended
+type AgentEvent = Request | Event | ToolCall | StepResult | Compressing | Warned | Withdrawn | Ended
 
 
 async def run(
@@ -31,7 +49,11 @@ async def run(
 ) -> AsyncGenerator[AgentEvent]:
     must_call = model.must_query and bool(request.tools)
     for _ in range(model.max_steps):
-        request = replace(request, messages=_fitted(model, request), tool_choice="required" if must_call else "auto")
+        request = replace(request, tool_choice="required" if must_call else "auto")
+        if excess(model, request) > 0:
+            yield Compressing(len(request.messages))
+            request.messages = await asyncio.to_thread(_fitted, model, request)
+            yield Compressing(0)
         yield request
         reply = Reply()
         async with aclosing(stream(request)) as batches:
@@ -54,6 +76,9 @@ async def run(
             yield result
             results.append(result)
             must_call = must_call and result.is_error
+        if any(isinstance(one, StepResult) and isinstance(one.data, Choices) for one in results):
+            yield Ended("selection_required")
+            return
         request = replace(request, messages=[*request.messages, Message("assistant", parts), Message("user", results)])
     yield Delta(
         0, Text(f"I stopped after {model.max_steps} steps without reaching an answer. Try a narrower question.")
@@ -61,11 +86,14 @@ async def run(
     yield Ended("max_steps")
 
 
+def excess(model: Model, request: Request) -> int:
+    """By how many tokens the prompt is too long for the model."""
+    return estimates.CAUTIOUS.request(request) + model.max_output - model.context
+
+
 def _fitted(model: Model, request: Request) -> list[Message]:
     counter = estimates.CAUTIOUS
-    room = model.context - model.max_output - counter.request(replace(request, messages=[]))
-    if sum(map(counter.message, request.messages)) <= room:
-        return request.messages
+    room = -excess(model, replace(request, messages=[]))
     messages = history.tidy(request.messages)
     question = next(
         part

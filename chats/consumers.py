@@ -1,8 +1,6 @@
-"""A turn as the server-sent events of /api/v1."""
+"""Starting, rejoining and stopping a turn."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterator
-from typing import Any
 from uuid import UUID
 
 import msgspec
@@ -10,18 +8,14 @@ from msgspec import UNSET, UnsetType
 
 from accounts.callers import Caller
 from accounts.consumers import Consumer
-from chats import turns
-from chats.agent import AgentEvent, Ended
-from chats.parts import StepResult
-from chats.shapes import Shape, TokenUsage, ToolStep, tool_step
+from chats import attachments, running, turns
+from chats.attachments import Upload
+from chats.narration import Narrator
+from chats.shapes import Shape, failure
 from core import sse
 from core.errors import Forbidden, Invalid, TrunklineError
-from core.rest import explain
 from core.tasks import spawn
 from core.wire import parse
-from llmproxy.types import Delta, Finish, Reasoning, Request, Text, ToolCall
-
-_LONGEST_REPEATED = 20_000
 
 
 class Question(Shape):
@@ -29,110 +23,69 @@ class Question(Shape):
     model: str | None = None
     database: str | None = None
     parent_id: UUID | UnsetType | None = UNSET
-    attachments: list[Any] | None = None
+    attachments: list[Upload] | None = None
     debug: bool = False
 
 
-class StreamConsumer(Consumer):
+class Stopped(msgspec.Struct):
+    status: str
+    stopped: bool
+
+
+class _TurnConsumer(Consumer):
+    @property
+    def chat_id(self) -> UUID:
+        return self.scope["url_route"]["kwargs"]["chat_id"]  # type: ignore[no-any-return]
+
+    def error_frame(self, error: TrunklineError) -> bytes:
+        return sse.frame("error", failure(str(error)))
+
+
+class RejoinConsumer(_TurnConsumer):
+    """The rest of the answer whose event Last-Event-ID names or, without that header, all of the latest answer."""
+
+    method, rates = "GET", ("api",)
+    reply_shape, empty_status = None, 204
+
+    async def handle(self, caller: Caller, body: bytes) -> None:
+        after = self.headers.get(b"last-event-id", b"").strip() or b"0"
+        if not after.isdigit() or len(after) > 15:
+            raise Invalid("Last-Event-ID must be the number of an event.")
+        if frames := await running.rejoin(caller, self.chat_id, int(after)):
+            await self.write(sse.HEARTBEAT)
+            await self.stream(frames, b"".join)
+        else:
+            await self.reply(None, 204)
+
+
+class StreamConsumer(_TurnConsumer):
     """Ask a question, and get the answer as server-sent events. The turn runs on if the client hangs up."""
 
-    rates = ("api", "stream")
+    rates, sibling = ("api", "stream"), RejoinConsumer
+    body_limit = attachments.MOST * attachments.LARGEST * 14 // 10  # base64, and line breaks in it
     request_shape, reply_shape = Question, None
 
     async def handle(self, caller: Caller, body: bytes) -> None:
         question = parse(body, Question)
-        if question.attachments:
-            raise Invalid("This server does not take attachments.")
         if question.debug and not caller.is_staff:
             raise Forbidden("Only staff may ask for debug events.")
-        chat_id = self.scope["url_route"]["kwargs"]["chat_id"]
-        frames: asyncio.Queue[bytes | None] = asyncio.Queue()
-        listening = True
 
-        def send(frame: bytes | None) -> None:
-            if listening:
-                frames.put_nowait(frame)
+        async def begin() -> running.Run:
+            asked = question.query, question.model or "", question.database or "", question.parent_id
+            turn = await turns.begin(caller, self.chat_id, *asked, question.attachments or ())
+            question.attachments = None  # which can be large, and are stored by now
+            run = running.Run(turn)
+            spawn(run.perform(Narrator(turn, run, question.debug).narrate()), cancellable=False)
+            return run
 
-        async def begin() -> None:
-            model, database = question.model or "", question.database or ""
-            turn = await turns.begin(caller, chat_id, question.query, model, database, question.parent_id)
-            spawn(_Narrator(turn, question.debug).narrate(send))
-
-        try:
-            await asyncio.shield(spawn(begin()))  # a question that gets stored also gets answered
-            await self.stream(_waiting(frames), b"".join)
-        finally:
-            listening = False
-
-    def error_frame(self, error: TrunklineError) -> bytes:
-        return _error(str(error))
+        run = await asyncio.shield(spawn(begin()))  # a question that gets stored also gets answered
+        await self.stream(run.follow(0), b"".join)
 
 
-async def _waiting(frames: asyncio.Queue[bytes | None]) -> AsyncGenerator[list[bytes]]:
-    """All the frames that are waiting, until None."""
-    more = True
-    while more:
-        batch = [await frames.get(), *(frames.get_nowait() for _ in range(frames.qsize()))]
-        more = batch[-1] is not None
-        yield [*filter(None, batch)]
+class StopConsumer(_TurnConsumer):
+    """Stop the model and any query, and keep the answer so far. `stopped` is false if nothing was running."""
 
+    rates, reply_shape = ("api",), Stopped
 
-class _Narrator:
-    def __init__(self, turn: turns.Turn, debug: bool) -> None:
-        self._turn, self._debug = turn, debug
-        self._steps: list[ToolStep] = []
-        self._thinking = False
-
-    async def narrate(self, send: Callable[[bytes | None], None]) -> None:
-        exchange = self._turn.exchange
-        ids = {"userMessageId": exchange.question.id, "assistantMessageId": exchange.answer.id}
-        send(sse.frame("message_start", {**ids, "model": self._turn.model.id}))
-        try:
-            async for event in self._turn.run():
-                for name, data in self._translate(event):
-                    send(sse.frame(name, data))
-        except Exception as error:
-            send(_error(str(explain(error))))
-        except asyncio.CancelledError:
-            send(_error("The server is shutting down. The answer so far is saved."))
-            raise
-        finally:
-            send(None)
-
-    def _translate(self, event: AgentEvent) -> Iterator[tuple[str, object]]:
-        if self._thinking and not (isinstance(event, Delta) and isinstance(event.part, Reasoning)):
-            self._thinking = False
-            yield "reasoning", {"done": True}
-        match event:
-            case Delta(part=Text(text)) if text:
-                yield "chunk", {"chunk": text}
-            case Delta(part=Reasoning(text)) if text:
-                self._thinking = True
-                yield "reasoning", {"chunk": text}
-            case ToolCall():
-                self._call = event
-                self._steps.append(tool_step(event, None))
-                yield "progress", {"steps": self._steps}
-            case StepResult():
-                self._steps[-1] = tool_step(self._call, event)
-                yield "progress", {"steps": self._steps}
-                if len(msgspec.json.encode(event.data)) > _LONGEST_REPEATED:  # or every later event would carry it
-                    self._steps[-1].result = None
-            case Request() if self._debug:
-                yield (
-                    "debug_prompt",
-                    msgspec.to_builtins(event) | {"system": "\n\n".join(one.text for one in event.system)},
-                )
-            case Finish() if self._debug:
-                yield "debug_finish", event
-            case Ended(reason):
-                exchange = self._turn.exchange
-                if self._steps:
-                    yield "progress", {"done": True}
-                yield "usage", TokenUsage.of(exchange.answer)
-                ids = {"messageId": exchange.answer.id, "userMessageId": exchange.question.id}
-                yield "done", {"done": True, **ids, "reason": reason}
-
-
-def _error(message: str) -> bytes:
-    return sse.frame("error", {"error": message, "message": message})
+    async def handle(self, caller: Caller, body: bytes) -> None:
+        await self.reply(Stopped("ok", await running.stop(caller, self.chat_id)))

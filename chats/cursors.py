@@ -7,7 +7,7 @@ from uuid import UUID
 import msgspec
 from django.db.models import QuerySet
 
-from chats import models
+from chats import models, shapes
 from chats.shapes import Message, Shape
 from core.errors import Invalid
 
@@ -50,17 +50,21 @@ def page(branch: QuerySet[models.Message], query: PageQuery) -> MessagePage:
     if query.before and not query.after:
         start = max(start, end - limit)
     end = min(end, start + limit)
-    rows = list(branch.filter(depth__gte=start, depth__lt=end))
-    first, last = (_cursor(rows[0]), _cursor(rows[-1])) if rows else (None, None)
-    return MessagePage([Message.of(row) for row in rows], PageInfo(first, last, start > 0, end < length), reset)
+    rows = shapes.messages(branch.filter(depth__gte=start, depth__lt=end))
+    first, last = (encode(_Cursor(rows[0].depth)), encode(_Cursor(rows[-1].depth))) if rows else (None, None)
+    return MessagePage(rows, PageInfo(first, last, start > 0, end < length), reset)
 
 
-def _cursor(message: models.Message) -> str:
-    return base64.urlsafe_b64encode(msgspec.json.encode(_Cursor(message.depth))).decode().rstrip("=")
+def encode(position: msgspec.Struct) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode(position)).decode().rstrip("=")
+
+
+def decode[T](cursor: str, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(base64.urlsafe_b64decode(f"{cursor}=="), type=shape)
+    except (ValueError, RecursionError):
+        raise Invalid("The cursor is not one that this server gave out.") from None
 
 
 def _depth(cursor: str) -> int:
-    try:
-        return msgspec.json.decode(base64.urlsafe_b64decode(f"{cursor}=="), type=_Cursor).depth
-    except (ValueError, RecursionError):
-        raise Invalid("The cursor is not one that this server gave out.") from None
+    return decode(cursor, _Cursor).depth

@@ -1,85 +1,109 @@
-"""Conversations and their message trees."""
+"""Conversations: made, found, changed and deleted."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any
 from uuid import UUID
 
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 from msgspec import UNSET, UnsetType
 
 from accounts.callers import Caller
-from chats.models import Conversation, Message
+from chats import attachments, search
+from chats.models import Attachment, Conversation, Message
 from core.errors import NotFound, Unauthenticated
 from core.wire import storable
 from databases.targets import granted, pick
-from llmproxy.types import Text
 
 PERMISSION = "chat.create"
+_MOVES_REMEMBERED = 20
 
 
 def create(caller: Caller, title: str = "", database: str = "") -> Conversation:
     caller.require(PERMISSION)
-    database = database and pick(granted(caller), database).name
+    database, title = database and pick(granted(caller), database).name, storable(title.strip())
     try:
-        return Conversation.objects.create(user_id=caller.id, title=storable(title), database=database)
+        return Conversation.objects.create(
+            user_id=caller.id, title=title, named=bool(title), database=database, words=search.only(title)
+        )
     except IntegrityError:  # deleted within the moment that a cached identity lasts
         raise Unauthenticated("This account no longer exists.") from None
 
 
+def of(caller: Caller, *, deleted: bool = False) -> QuerySet[Conversation]:
+    return Conversation.objects.filter(user_id=caller.id, deleted_at__isnull=not deleted)
+
+
 def load(caller: Caller, chat_id: UUID, *, lock: bool = False) -> Conversation:
     """Someone else's conversation is as absent as one that never was."""
-    conversations = Conversation.objects.select_for_update() if lock else Conversation.objects
+    conversations = of(caller)
     try:
-        return conversations.get(pk=chat_id, user_id=caller.id)
+        return (conversations.select_for_update(no_key=True) if lock else conversations).get(pk=chat_id)
     except Conversation.DoesNotExist:
         raise NotFound("Conversation not found.") from None
 
 
-def current_branch(conversation: Conversation) -> QuerySet[Message]:
-    return conversation.messages.filter(current=True).order_by("depth")
-
-
-class Exchange(NamedTuple):
-    database: str
-    earlier: list[Message]
-    question: Message
-    answer: Message
+def touch(conversation: Conversation, **changes: Any) -> None:
+    """Saves changes to a locked conversation, and moves it to the top of its owner's list."""
+    moves = [conversation.updated_at, *conversation.updated_before][:_MOVES_REMEMBERED]
+    changes |= {"updated_at": timezone.now(), "updated_before": moves}
+    Conversation.objects.filter(pk=conversation.pk).update(**changes)
+    for name, value in changes.items():
+        setattr(conversation, name, value)
 
 
 @transaction.atomic
-def open_exchange(
-    caller: Caller, chat_id: UUID, text: str, model: str, database: str, parent_id: UUID | UnsetType | None
-) -> Exchange:
-    """Store a question, and a place for its answer, under `parent_id` or else at the end of the current branch."""
-    caller.require(PERMISSION)
+def change(
+    caller: Caller, chat_id: UUID, title: str | UnsetType | None = UNSET, starred: bool | UnsetType = UNSET
+) -> Conversation:
     conversation = load(caller, chat_id, lock=True)
-    available = granted(caller)
-    if (wanted := database or conversation.database) or available:
-        conversation.database = pick(available, wanted).name
-    conversation.save(update_fields=["database", "updated_at"])
-    if parent_id is not UNSET:
-        _end_branch_at(conversation, parent_id)
-    earlier = list(current_branch(conversation))
-    parent, depth = earlier[-1] if earlier else None, len(earlier)
-    question = Message(conversation=conversation, parent=parent, depth=depth, role="user", parts=[Text(text)])
-    answer = Message(conversation=conversation, parent=question, depth=depth + 1, role="assistant", model=model)
-    Message.objects.bulk_create([question, answer])
-    return Exchange(conversation.database, earlier, question, answer)
+    changes: dict[str, Any] = {} if starred is UNSET else {"starred": starred}
+    if title is not UNSET:
+        title = storable((title or "").strip())
+        changes |= {"title": title, "named": bool(title), "words": search.of(conversation, title)}
+    if changes:
+        touch(conversation, **changes)
+    return conversation
 
 
-def save_answer(answer: Message) -> None:
-    fields = ("parts", "model", "reason", "error", "input_tokens", "output_tokens", "latency_ms")
-    if not Message.objects.filter(pk=answer.pk).update(**{field: getattr(answer, field) for field in fields}):
-        raise NotFound("The conversation was deleted before its answer was complete.")
+def heading(question: str, size: int) -> str:
+    """The question's start, in so many bytes."""
+    encoded = storable(question).encode()
+    return encoded.decode() if len(encoded) <= size else f"{encoded[: size - 3].decode(errors='ignore')}..."
 
 
-def _end_branch_at(conversation: Conversation, message_id: UUID | None) -> None:
-    parents = dict(conversation.messages.values_list("id", "parent_id"))
-    if message_id is not None and message_id not in parents:
-        raise NotFound("parentId is not a message of this conversation.")
-    path = []
-    while message_id is not None:
-        path.append(message_id)
-        message_id = parents[message_id]
-    conversation.messages.filter(current=True).exclude(pk__in=path).update(current=False)
-    conversation.messages.filter(current=False, pk__in=path).update(current=True)
+@transaction.atomic
+def delete(conversations: QuerySet[Conversation]) -> int:
+    """They can be restored until they are purged. Their running turns stop."""
+    ids = list(
+        conversations.filter(deleted_at=None).order_by("pk").select_for_update(no_key=True).values_list("pk", flat=True)
+    )
+    Message.objects.filter(conversation__in=ids, lease_until__isnull=False).update(stop_requested=True)
+    return Conversation.objects.filter(pk__in=ids).update(deleted_at=timezone.now())
+
+
+def delete_one(caller: Caller, chat_id: UUID) -> None:
+    delete(of(caller).filter(pk=load(caller, chat_id).pk))
+
+
+@transaction.atomic
+def restore(caller: Caller, chat_id: UUID) -> Conversation:
+    of(caller, deleted=True).filter(pk=chat_id, purged=False).update(deleted_at=None)
+    return load(caller, chat_id)
+
+
+def purge(ids: Iterable[UUID]) -> int:
+    """Of each deleted conversation, leaves only the id, which clients need in order to sync."""
+    purged = 0
+    for chat_id in ids:
+        with transaction.atomic():
+            blank = dict.fromkeys(["title", "preview", "database", "provider", "model"], "")
+            gone = Conversation.objects.filter(pk=chat_id, deleted_at__isnull=False, purged=False)
+            if gone.update(purged=True, starred=False, updated_before=[], words=search.only(""), **blank):
+                attachments.purge(Attachment.objects.filter(conversation=chat_id))
+                messages = Message.objects.filter(conversation=chat_id)
+                messages.update(parent=None)  # or Django would follow the tree down, a level at a time
+                messages.only("pk").delete()
+                purged += 1
+    return purged

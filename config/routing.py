@@ -9,7 +9,7 @@ from django.urls import URLPattern, path
 
 from accounts.consumers import Consumer, Receive, Send
 from chats.compaction.api import CompactConsumer
-from chats.consumers import StreamConsumer
+from chats.consumers import StopConsumer, StreamConsumer
 from core import openapi
 from databases.api import SelectConsumer
 from llmproxy.dialects import anthropic, embeddings, openai, pgedge, pgedge_listings, standard
@@ -21,6 +21,7 @@ HOT_LANE: dict[str, type[Consumer]] = {
     "api/v1/tools/execute": ToolConsumer,
     "api/databases/select": SelectConsumer,
     "api/v1/chats/<uuid:chat_id>/stream": StreamConsumer,
+    "api/v1/chats/<uuid:chat_id>/stop": StopConsumer,
     "api/chat/compact": CompactConsumer,
     "api/llm/v1/chat": pgedge.WholeConsumer,
     "api/llm/v1/chat/stream": pgedge.StreamConsumer,
@@ -63,9 +64,14 @@ def with_shortcuts(router: Any) -> Any:
 
 
 def add_hot_lane(result: dict[str, Any], **_: Any) -> dict[str, Any]:
-    for route, consumer in HOT_LANE.items():
+    served = [(route, one) for route, first in HOT_LANE.items() for one in (first, first.sibling) if one]
+    for route, consumer in served:
         template = re.sub(r"<\w+:(\w+)>", r"{\1}", route)
-        operation = {"operationId": re.sub(r"\W+", "_", template), **_operation(route, consumer)}
+        operation = {
+            "operationId": re.sub(r"\W+", "_", template)
+            + ("" if consumer is HOT_LANE[route] else f"_{consumer.method.lower()}"),
+            **_operation(route, consumer),
+        }
         result["paths"].setdefault(f"/{template}", {})[consumer.method.lower()] = operation
     return result
 
@@ -82,7 +88,12 @@ def _operation(route: str, consumer: type[Consumer]) -> dict[str, Any]:
     ]
     for field in msgspec.structs.fields(consumer.query_shape) if consumer.query_shape else ():
         parameters.append(
-            {"name": field.name, "in": "query", "required": field.required, "schema": msgspec.json.schema(field.type)}
+            {
+                "name": field.encode_name,
+                "in": "query",
+                "required": field.required,
+                "schema": msgspec.json.schema(field.type),
+            }
         )
     success = _content(consumer.reply_shape) if consumer.reply_shape else {"text/event-stream": {"schema": {}}}
     operation: dict[str, Any] = {
@@ -95,6 +106,8 @@ def _operation(route: str, consumer: type[Consumer]) -> dict[str, Any]:
             "default": {"description": "What is wrong.", "content": _content(consumer.error_shape)},
         },
     }
+    if consumer.empty_status:
+        operation["responses"][str(consumer.empty_status)] = {"description": "There is nothing to send."}
     if consumer.request_shape:
         operation["requestBody"] = {"required": True, "content": _content(consumer.request_shape)}
     return operation

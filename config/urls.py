@@ -5,7 +5,7 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSpli
 
 from accounts import views as accounts
 from accounts.rest import UserInfo
-from chats import views as chats
+from chats.api import chats, debug, messages, pgedge, profile
 from config import health
 from core.downloads import FileDownload
 from databases import api as databases
@@ -22,8 +22,19 @@ urlpatterns = [
     path("api/v1/files/<str:token>", FileDownload.as_view(), name="file"),
     path("api/databases", databases.Databases.as_view()),
     path("api/v1/chats", chats.Chats.as_view()),
-    path("api/v1/chats/<uuid:chat_id>/messages", chats.Messages.as_view()),
-    path("debug/chat", chats.debug_chat, name="debug-chat"),
+    path("api/v1/chats/deleted", chats.Deleted.as_view()),
+    path("api/v1/chats/<uuid:chat_id>", chats.Chat.as_view()),
+    path("api/v1/chats/<uuid:chat_id>/restore", chats.Restore.as_view()),
+    path("api/v1/chats/<uuid:chat_id>/export", chats.Export.as_view()),
+    path("api/v1/chats/<uuid:chat_id>/branch", messages.Branch.as_view()),
+    path("api/v1/chats/<uuid:chat_id>/messages", messages.Messages.as_view()),
+    path("api/v1/chats/<uuid:chat_id>/messages/<uuid:message_id>/feedback", messages.Rating.as_view()),
+    path("api/v1/chats/<uuid:chat_id>/attachments/<uuid:attachment_id>/url", messages.AttachmentUrl.as_view()),
+    path("api/v1/models", profile.Models.as_view()),
+    path("api/v1/me/permissions", profile.Permissions.as_view()),
+    path("api/conversations", pgedge.Conversations.as_view()),
+    path("api/conversations/<uuid:chat_id>", pgedge.OneConversation.as_view()),
+    path("debug/chat", debug.page, name="debug-chat"),
     path("admin/", admin.site.urls),
 ]
 

@@ -41,11 +41,15 @@ class MethodNotAllowed(TrunklineError):
         self.headers = {"Allow": allowed}
 
 
+class Conflict(TrunklineError):
+    status = 409
+
+
 class TooLarge(TrunklineError):
     status = 413
 
-    def __init__(self, limit: int) -> None:
-        super().__init__(f"The request body is larger than the limit of {limit:,} bytes.")
+    def __init__(self, limit: int, what: str = "The request body") -> None:
+        super().__init__(f"{what} is larger than the limit of {limit:,} bytes.")
 
 
 class RateLimited(TrunklineError):

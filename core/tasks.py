@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from django.db import InterfaceError, OperationalError, connection
@@ -11,6 +13,8 @@ from core.errors import Unavailable
 
 OWN_DATABASE_DOWN = "Trunkline cannot reach its own database. Try again shortly."
 
+# Apart, so that a slow S3 cannot hold up the renewal of a turn's lease.
+_orm_threads, _storage_threads = ThreadPoolExecutor(8, "orm"), ThreadPoolExecutor(8, "storage")
 # The event loop keeps only weak references to its tasks.
 _running: dict[asyncio.Task[Any], bool] = {}
 
@@ -57,4 +61,8 @@ async def in_orm[**P, T](function: Callable[P, T], *args: P.args, **kwargs: P.kw
         finally:
             connection.close()
 
-    return await asyncio.to_thread(run)
+    return await asyncio.get_running_loop().run_in_executor(_orm_threads, run)
+
+
+async def in_storage[**P, T](function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_storage_threads, partial(function, *args, **kwargs))

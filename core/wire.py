@@ -1,12 +1,15 @@
 """JSON as it crosses the wire and as it is stored."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from core.errors import Invalid
+
+_ESCAPES = re.compile(rb"(?i)\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))")
 
 
 class ErrorReply(msgspec.Struct):
@@ -31,6 +34,11 @@ def parse_query[T](query: Mapping[str, object], shape: type[T]) -> T:
         return msgspec.convert({name: value for name, value in query.items() if value}, shape, strict=False)
     except msgspec.ValidationError as error:
         raise Invalid(f"A query parameter is not valid: {error}.") from None
+
+
+def whole_characters(body: bytes) -> bytes:
+    """JavaScript writes half an emoji as a lone surrogate, which is not Unicode. It becomes U+FFFD."""
+    return _ESCAPES.sub(lambda found: rb"\ufffd" if found[1] else found[0], body)
 
 
 def storable(text: str) -> str:

@@ -12,7 +12,7 @@ from llmproxy.catalog import authorized
 from llmproxy.metering import Meter
 from llmproxy.retries import Tries
 from llmproxy.specs import Model
-from llmproxy.types import EmbeddingRequest, Event, Request, Start, Usage
+from llmproxy.types import EmbeddingRequest, Event, Request, Start, Thinking, Usage
 
 _SHORTEST_REPLY = 16
 _MOST_INPUTS = 2_048
@@ -44,7 +44,7 @@ async def stream(caller: Caller, route: str, model: Model, request: Request) -> 
                     await batches.aclose()
             return
         except TrunklineError as error:
-            if started:
+            if started and not request.may_restart:
                 raise
             tries = tries or Tries(caller)
             model = await tries.after(error, model)
@@ -97,6 +97,8 @@ def _prepared(model: Model, request: Request) -> Request:
     provider = model.provider
     system, messages = history.prepare(request, free_turns=provider.free_turns)
     max_tokens = request.max_tokens or (model.max_output if provider.needs_max_tokens else 0)
+    if request.thinking and request.thinking.mode == "if able":
+        request = replace(request, thinking=Thinking("any") if model.thinks else None)
     if request.may_shorten:
         max_tokens = min(max_tokens, model.max_output)
     return replace(

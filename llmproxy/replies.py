@@ -16,7 +16,7 @@ class Reply:
         if isinstance(event, Delta):
             self._pieces.setdefault(event.index, []).append(event.part)
         elif isinstance(event, Start):
-            self.model = event.model
+            self.model, self._pieces = event.model, {}
         else:
             self.finish = event
 

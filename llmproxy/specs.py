@@ -14,6 +14,7 @@ from llmproxy.types import Usage
 
 CLAUDE_FAMILIES = ("sonnet", "opus", "haiku")
 UNLISTED = "models.unlisted.use"
+_THINKERS = re.compile(r"claude-(3-7|[a-z]+-[4-9])|gemini-(2\.5|[3-9])")
 _HOUR_WRITE = 2 / 1.25  # Claude charges twice the input price for an hour's cache, and 1.25 times for five minutes
 
 
@@ -45,6 +46,7 @@ class Model:
     max_output: int
     prices: Prices | None
     embeds: bool = False
+    thinks: bool = False  # when asked to; others think unasked, or not at all
     fallback: str = ""
     max_steps: int = 12
     # Aids for a small model, which a strong one would only be hobbled by.
@@ -73,8 +75,11 @@ def plain(provider: Provider, name: str, vendor_id: str = "") -> Model:
     elif kind == "ollama":
         context = settings.OLLAMA_CONTEXT
         max_output = min(max_output, context // 4)
+    elif kind == "gemini":
+        max_output = 16_000  # thinking counts towards it
+    thinks = kind in ("anthropic", "bedrock", "gemini") and bool(_THINKERS.search(vendor_id))
     prices = Prices(0, 0, 0, 0) if provider.self_hosted else None
-    return Model(provider, name, vendor_id, (permission(family),), context, max_output, prices)
+    return Model(provider, name, vendor_id, (permission(family),), context, max_output, prices, thinks=thinks)
 
 
 def known(provider: Provider) -> Iterator[Model]:

@@ -95,7 +95,7 @@ class ToolSpec(Cacheable):
 
 
 class Thinking(msgspec.Struct):
-    mode: str  # Claude's types, or "any" for whichever of them the model takes
+    mode: str  # Claude's types, "any" for whichever the model takes, or "if able" for that or none
     budget: int = 0
     display: str = ""
 
@@ -124,6 +124,7 @@ class Request(Cacheable):
     end_user: str = ""
     betas: str = ""  # Anthropic's switches for some of its options
     may_shorten: bool = False  # `max_tokens` may be lowered to suit a budget or a fallback
+    may_restart: bool = False  # the caller can withdraw output, so a failure after some is tried again too
     context: int = 0  # the model's, in tokens
 
 
@@ -150,10 +151,10 @@ type StopReason = Literal["end_turn", "max_tokens", "stop_sequence", "tool_use",
 
 
 class Start(msgspec.Struct):
-    """The first event, sent once no retry or fallback can follow. `usage` is what is known so far."""
+    """The first event. With `may_restart` it can come again, which voids what came before."""
 
     model: str
-    usage: Usage
+    usage: Usage  # what is known so far
 
 
 class Delta(msgspec.Struct, gc=False):

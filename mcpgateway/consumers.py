@@ -35,6 +35,7 @@ class McpConsumer(Consumer):
 
     rates = ("mcp",)
     request_shape, reply_shape = RpcRequest, RpcReply
+    empty_status = 202
 
     def screen(self) -> None:
         if b"origin" in self.headers and not _is_own(self.headers[b"origin"].decode("latin-1")):

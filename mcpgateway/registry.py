@@ -15,12 +15,14 @@ from databases import selection
 from databases.errors import OutcomeUnknown, Refused, SqlError
 from databases.targets import granted
 from mcpgateway.tool import Call, Output, Tool
-from mcpgateway.tools import connections, dba, queries, resources
+from mcpgateway.tools import chat, connections, dba, queries, resources
 
 _ALL: list[Tool[Any]] = [
+    chat.ASK_USER_TO_CHOOSE,
     dba.CHECK_HEALTH,
     queries.COUNT_ROWS,
     queries.EXECUTE_EXPLAIN,
+    chat.EXPORT_QUERY,
     queries.GET_SCHEMA_INFO,
     connections.LIST_DATABASE_CONNECTIONS,
     queries.QUERY_DATABASE,
@@ -100,7 +102,7 @@ async def call_tool(call: Call, name: str, arguments: dict[str, Any]) -> Outcome
 
 
 def _reached_by(tool: Tool[Any], door: str) -> bool:
-    return tool.for_chat or door != "chat"
+    return tool.for_chat if door == "chat" else not tool.chat_only
 
 
 def _validated(tool: Tool[Any], arguments: dict[str, Any]) -> Any:

@@ -56,6 +56,7 @@ class Tool[A: Arguments]:
     run: Callable[[Call, A], Awaitable[Output]]
     for_dbas: bool = False  # new users are not given its permission
     for_chat: bool = True
+    chat_only: bool = False
     needs_database: bool = True
 
     @cached_property
@@ -65,14 +66,16 @@ class Tool[A: Arguments]:
     @cached_property
     def input_schema(self) -> dict[str, Any]:
         """An object root and single types only: some providers reject anything richer."""
-        schema = msgspec.json.schema_components([self.arguments])[1][self.arguments.__name__]
-        properties = {name: _plain(field) for name, field in schema["properties"].items()}
-        return {"type": "object", "properties": properties, "required": schema["required"]}
+        (root,), components = msgspec.json.schema_components([self.arguments], ref_template="{name}")
+        return _plain(root, components)
 
 
-def _plain(field: dict[str, Any]) -> dict[str, Any]:
+def _plain(field: dict[str, Any], components: dict[str, Any]) -> dict[str, Any]:
     """Every choice gets a type, and what tells a model nothing is dropped."""
+    if schema := components.get(field.get("$ref", "")):
+        properties = {name: _plain(inner, components) for name, inner in schema["properties"].items()}
+        return {"type": "object", "properties": properties, "required": schema["required"]}
     plain = {key: value for key, value in field.items() if key != "maxLength" and (key != "default" or value)}
     if "items" in plain:
-        plain["items"] = _plain(plain["items"])
+        plain["items"] = _plain(plain["items"], components)
     return {"type": "string", **plain} if "enum" in plain else plain

@@ -28,7 +28,10 @@ def test_the_agent_reads_an_error_retries_and_the_turn_is_saved(root, vendors, m
     answer = root.ask("How many products?", chat, model=model)
 
     assert answer.text == "Let me look.\n\nThere are 300 products."
-    assert (answer.names[0], answer.names[-3:]) == ("message_start", ["progress", "usage", "done"])
+    assert (answer.names[0], answer.names[-5:]) == (
+        "message_start",
+        ["progress", "usage", "title", "suggestions", "done"],
+    )
     assert [data["steps"][-1]["status"] for name, data in answer if "steps" in data] == [
         *("running", "error"),
         *("running", "success"),
@@ -44,7 +47,7 @@ def test_the_agent_reads_an_error_retries_and_the_turn_is_saved(root, vendors, m
     assert (saved["text"], saved["thinkingSteps"], saved["usage"]) == (answer.text, answer.steps, usage)
     ids = {"userMessageId": question["id"]}
     assert answer.last("message_start") == {**ids, "assistantMessageId": saved["id"], "model": model}
-    assert answer.last("done") == {**ids, "done": True, "messageId": saved["id"], "reason": "end_turn"}
+    assert answer.last("done") == {**ids, "done": True, "messageId": saved["id"], "reason": "end_turn", "model": model}
 
 
 def test_a_token_arrives_while_the_model_is_still_writing(either_server, root, vendors):
@@ -178,7 +181,7 @@ def test_signed_thinking_goes_back_unchanged_within_a_turn_only(root, vendors):
     ],
 )
 def test_a_failed_reply_ends_in_one_error_and_the_chat_goes_on(root, vendors, model, reply, cause):
-    vendors.script(reply, "Better.")
+    vendors.script(*[reply] * (3 if reply.status == 200 else 1), "Better.")
     chat = root.new_chat()
     answer = root.ask("Go", chat, model=model)
     assert [name for name in answer.names if name in ("error", "done")] == ["error"] == answer.names[-1:]
@@ -282,7 +285,7 @@ def test_an_unknown_model_falls_back_and_a_forbidden_one_is_403(new_user, vendor
         ({}, 400),
         ({"query": " "}, 400),
         ({"query": "x" * 2001}, 400),
-        ({"query": "x", "attachments": [{"url": "data:,"}]}, 400),
+        ({"query": "x", "attachments": [{"url": "http://127.0.0.1:9/a.png"}]}, 400),
         ({"query": "x", "debug": True}, 403),
         ({"query": "x", "database": "absent"}, 403),
         ({"query": "x", "parentId": str(uuid.UUID(int=1))}, 404),

@@ -29,6 +29,7 @@ def test_errors_are_json(root, method, path, status):
 def test_the_openapi_document_covers_both_lanes(server):
     document = httpx.get(f"{server.url}/api/openapi.json", headers={"Accept": "application/json"}).json()
     validate(document)
+    assert not [name for name in document["components"]["schemas"] if "__" in name]  # two types of one name
     routes = {"/health", "/mcp/v1", "/api/v1/tools/execute", "/api/v1/chats", "/api/v1/chats/{chat_id}/stream"}
     assert routes <= document["paths"].keys()
     assert document["components"]["schemas"]["Question"]["required"] == ["query"]

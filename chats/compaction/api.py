@@ -16,6 +16,7 @@ from chats.compaction.summaries import Summary
 from chats.compaction.wire import Transcript
 from core.errors import TrunklineError
 from core.wire import parse
+from llmproxy import catalog
 from llmproxy.estimates import Counter
 from llmproxy.types import ToolResult
 
@@ -23,7 +24,7 @@ type Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 
 _COUNTERS = {"openai": Counter(4.0, 4), "anthropic": Counter(3.8, 5), "ollama": Counter(4.5, 3)}
 _GENERIC = Counter(4.0, 10)
-_MODEL_SUMMARY_TOKENS, _LEAST_WORTH_A_CALL = 600, 30
+_LEAST_WORTH_A_CALL = 30
 _CACHE_SECONDS, _LARGEST_CACHED = 3_600, 2**20
 _LARGEST_ON_THE_LOOP = 100_000
 
@@ -104,9 +105,10 @@ async def _respond(caller: Caller, asked: CompactRequest, options: CompactOption
     transcript, compacted, before = await asyncio.to_thread(work) if in_thread else work()
     warnings = []
     if options.enable_llm_summarization and compacted.dropped:
-        tokens = min(max(compacted.summary_room - 20, _LEAST_WORTH_A_CALL), _MODEL_SUMMARY_TOKENS)
+        tokens = min(max(compacted.summary_room - 20, _LEAST_WORTH_A_CALL), summaries.MODEL_TOKENS)
         try:
-            compacted.summarize(await summaries.by_model(caller, compacted.dropped, tokens))
+            model = (await catalog.current()).for_chat(caller, "")
+            compacted.summarize(await summaries.by_model(caller, model, compacted.dropped, tokens))
         except TrunklineError as error:
             warnings.append(f"The summary was made without a model. {error}")
     if not compacted.fits:
@@ -138,5 +140,5 @@ def _policy(asked: CompactRequest, options: CompactOptions) -> Policy:
         options.preserve_schema_info,
         options.preserve_tool_results,
         options.min_important_messages,
-        _MODEL_SUMMARY_TOKENS if options.enable_llm_summarization else by_rule,
+        summaries.MODEL_TOKENS if options.enable_llm_summarization else by_rule,
     )

@@ -7,10 +7,13 @@ import msgspec
 
 from accounts.callers import Caller
 from core.errors import UpstreamFailed
-from llmproxy import catalog, gateway, history, replies
+from llmproxy import gateway, history, replies
+from llmproxy.specs import Model
 from llmproxy.types import Message, Request, Text, ToolCall
 
 _MOST = 10
+_LONGEST_TEXT = 4_000
+MODEL_TOKENS = 600
 _MESSAGES_READ = 200
 _TABLE = re.compile(
     r'(?:\bFROM|\bJOIN|\bTABLE|"table(?:_name)?":)\s*"?([A-Za-z_][\w.]{0,80})|\b[Tt]he (\w{1,80}) table\b'
@@ -44,7 +47,7 @@ def by_rule(dropped: list[Message]) -> Summary:
             elif isinstance(part, Text):
                 if " table" in (start := part.text[:500]) or "FROM" in start or "TABLE" in start:  # spares the search
                     tables |= dict.fromkeys(map("".join, _TABLE.findall(start)))
-                if message.role == "user" and len(part.text) > 20 and not part.text.startswith("["):
+                if message.role == "user" and len(part.text) > 20 and not part.text.startswith(("[", "<")):
                     topics[" ".join(part.text[:80].split()[:8])] = None
     found = {
         "Topics": list(topics)[-5:],
@@ -56,11 +59,10 @@ def by_rule(dropped: list[Message]) -> Summary:
     return Summary(found["Topics"], found["Tables"], found["Tools used"], description)
 
 
-async def by_model(caller: Caller, dropped: list[Message], tokens: int) -> str:
+async def by_model(caller: Caller, model: Model, dropped: list[Message], tokens: int) -> str:
     """Tool calls go as text, since some providers refuse them in a request that has no tools."""
-    model = (await catalog.current()).for_chat(caller, "")
     texts = ((one.role, text) for one in dropped for text in map(history.as_text, one.parts) if isinstance(text, Text))
-    transcript = "\n\n".join(f"{role}: {text.text}" for role, text in texts)
+    transcript = "\n\n".join(f"{role}: {text.text[:_LONGEST_TEXT]}" for role, text in texts)
     if len(encoded := transcript.encode()) > (room := 2 * (model.context - tokens)):
         transcript = encoded[-room:].decode(errors="ignore")
     job = Text(_JOB.format(words=tokens // 2))

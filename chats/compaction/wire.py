@@ -17,7 +17,7 @@ _REASONING_KEYS = ("reasoning", "reasoning_content", "reasoning_details")
 class Transcript:
     def __init__(self, raws: list[Json]) -> None:
         self._raws = raws
-        self.messages = [*map(_message, raws, range(len(raws)))]
+        self.messages = [*map(message_of, raws, range(len(raws)))]
         self._blocks = [block for raw in raws if isinstance(raw.get("content"), list) for block in raw["content"]]
         self._openai = any(raw.get("tool_calls") for raw in raws)
         self._flat = any(block.get("type") == "tool_use" and "tool_use" not in block for block in self._blocks)
@@ -63,7 +63,7 @@ def _changed(block: Json, old: Part, new: Part) -> Json:
     return (block if block.get("type") == "text" else {"type": "text"}) | {"text": new.text}
 
 
-def _message(raw: Json, number: int) -> Message:
+def message_of(raw: Json, number: int) -> Message:
     role, content = raw.get("role"), raw.get("content")
     parts: list[Part]
     if not isinstance(role, str):

@@ -2,6 +2,7 @@
 
 import re
 
+from chats import untrusted
 from chats.compaction.exchanges import Exchange
 from llmproxy.types import Part, Text, ToolCall, ToolResult
 
@@ -69,15 +70,16 @@ def excerpted(part: Part) -> Part:
     """Of a long text, the sentences that make it an anchor, or else its start."""
     if not isinstance(part, Text) or len(part.text) <= _EXCERPT + 50:
         return shrunk(part)
+    if (data := untrusted.inside(part.text)) is not None:
+        return Text(f"{untrusted.wrapped(data[:_EXCERPT])}\n[The rest is left out.]", cache=part.cache)
     marks = (*_CORRECTIONS, *_DEFINITIONS, "column")
     telling = [one for one in re.split(r"(?<=[.!?])\s+|\n\n", part.text) if _mentions(one.lower(), marks)]
     return Text(f"{(' … '.join(telling) or part.text)[:_EXCERPT]} [The rest is left out.]", cache=part.cache)
 
 
 def _said(exchange: Exchange, role: str) -> list[str]:
-    return [
-        part.text for _, message in exchange if message.role == role for part in message.parts if type(part) is Text
-    ]
+    parts = (part for _, message in exchange if message.role == role for part in message.parts)
+    return [part.text for part in parts if type(part) is Text and untrusted.inside(part.text) is None]
 
 
 def _mentions(text: str, marks: tuple[str, ...]) -> bool:

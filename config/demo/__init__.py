@@ -9,8 +9,9 @@ from django.conf import settings
 from django.utils import timezone
 from psycopg.sql import SQL, Identifier, Literal
 
+from accounts import users
 from accounts.models import User
-from config.demo import business
+from config.demo import business, examples
 from core.conninfo import connect_own, reason
 from core.errors import Invalid
 from databases import registration
@@ -32,7 +33,9 @@ def seed(grant: Iterable[User] = ()) -> None:
             if not own.execute("SELECT FROM pg_database WHERE datname = %s", [name]).rowcount:
                 own.execute(SQL("CREATE DATABASE {} ENCODING 'UTF8' TEMPLATE template0").format(Identifier(name)))
             _fill(name)
-            registration.save(database, grant)
+            registration.save(database, grant := list(grant))
+            with connect_own(dbname=name) as demo:
+                examples.add(demo, NAME, {*grant, users.first_admin()})
     except psycopg.errors.InsufficientPrivilege as error:
         raise Invalid(f"The demo needs a role with CREATEDB and CREATEROLE: {reason(error)}.") from None
 

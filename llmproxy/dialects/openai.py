@@ -20,7 +20,7 @@ _REASONS = {"max_tokens": "length", "tool_use": "tool_calls", "content_filter": 
 _encode = msgspec.json.encode
 
 
-class Choice(msgspec.Struct, gc=False):
+class CompletionChoice(msgspec.Struct, gc=False):
     message: dict[str, Any]
     finish_reason: str
     index: int = 0
@@ -31,7 +31,7 @@ class Completion(msgspec.Struct, gc=False):
     id: str
     created: int
     model: str
-    choices: list[Choice]
+    choices: list[CompletionChoice]
     usage: dict[str, Any]
     object: str = "chat.completion"
 
@@ -69,7 +69,7 @@ def _completion(reply: Reply) -> Completion:
                 details.append(_detail(part, len(details)))
     if message["content"] is None and "tool_calls" not in message:
         message["content"] = ""
-    choice = Choice(message, _REASONS.get(reply.finish.reason, "stop"))
+    choice = CompletionChoice(message, _REASONS.get(reply.finish.reason, "stop"))
     return Completion(_new_id(), int(time.time()), reply.model, [choice], _usage(reply.finish.usage))
 
 

@@ -164,7 +164,9 @@ class Gemini(Hosted):
         if request.max_tokens:
             config["maxOutputTokens"] = request.max_tokens
         if level := thinking.level(request):
-            config["thinkingConfig"] = {"includeThoughts": level != "none", "thinkingBudget": thinking.budget(request)}
+            unsaid = level != "none" and not request.effort and not (request.thinking and request.thinking.budget)
+            size = {} if unsaid else {"thinkingBudget": thinking.budget(request)}
+            config["thinkingConfig"] = {"includeThoughts": level != "none", **size}
         if request.output:
             config["responseMimeType"] = "application/json"
             if request.output.schema is not None:

@@ -35,8 +35,11 @@ def for_claude(request: Request) -> tuple[dict[str, Any], str]:
         fields = {"type": thinking.mode, "budget_tokens": thinking.budget, "display": thinking.display}
         return {"thinking": {name: value for name, value in fields.items() if value}}, request.effort
     if not _BUDGET_ONLY.search(request.model):
-        return {"thinking": {"type": "adaptive"}}, "low" if request.effort == "minimal" else request.effort
+        shown = {} if "-4-6" in request.model else {"display": "summarized"}  # later models omit the text unless asked
+        return {"thinking": {"type": "adaptive", **shown}}, "low" if request.effort == "minimal" else request.effort
     if request.max_tokens <= _BUDGETS["minimal"]:
+        if not request.effort:  # it was only wished for
+            return {}, ""
         raise Invalid(f"With `reasoning_effort`, this model needs a `max_tokens` above {_BUDGETS['minimal']}.")
     tokens = max(_BUDGETS["minimal"], min(budget(request), request.max_tokens // 2))
     return {"thinking": {"type": "enabled", "budget_tokens": tokens}}, ""

@@ -23,7 +23,7 @@ async function* frames(response) {
     const blocks = (unfinished + read.value).split("\n\n");
     unfinished = blocks.pop();
     for (const block of blocks) {
-      const [, name, raw] = block.match(/^event: (\w+)\ndata: (.*)$/s) ?? [];
+      const [, name, raw] = block.match(/^event: (\w+)\ndata: ([^\n]*)/m) ?? [];
       if (name) yield [name, raw];
     }
   }
@@ -51,12 +51,18 @@ async function ask(query) {
   const response = await post(`/api/v1/chats/${chatId}/stream`, body);
   form.query.value = "";
   add(conversation, "p", query, "question");
-  const steps = [];
+  const [steps, written] = [[], []];
   let text;
   for await (const [name, raw] of frames(response)) {
     const data = JSON.parse(raw);
     log(name, raw, data, performance.now() - started);
-    if (name === "chunk") (text ??= add(conversation, "p", "", "answer")).append(data.chunk);
+    if (name === "chunk") (text ??= written[written.length] = add(conversation, "p", "", "answer")).append(data.chunk);
+    if (name === "clear") {
+      for (const part of written.splice(0)) part.remove();
+      text = null;
+    }
+    if (name === "warnings") for (const warning of data) add(conversation, "p", warning, "error");
+    if (name === "selection_required") add(conversation, "pre", data.items.map((item) => item.name).join("\n"));
     if (name === "progress" && data.steps) {
       (steps[data.steps.length] ??= add(conversation, "pre")).textContent = describe(data.steps.at(-1));
       text = null;

@@ -70,9 +70,9 @@ def test_every_route_is_recorded_and_held_to_the_budget(connect, postgres, vendo
         ]
 
     each_route()
-    rows = recorded(api, 5)
-    assert [row.route for row in rows] == ["chat", "chat", "compaction", "anthropic", "embeddings"]
-    assert rows[3].end_user == "some\ufffdone"
+    rows = recorded(api, 7)
+    assert [row.route for row in rows] == ["chat", "chat", "aside", "aside", "compaction", "anthropic", "embeddings"]
+    assert rows[5].end_user == "some\ufffdone"
     Budget.objects.create(user=api.user, limit=4 * CALL)
     eventually(lambda: all("It resets on" in reply for reply in each_route()))
     assert vendors.calls == []

@@ -11,12 +11,14 @@ from django.core.management import BaseCommand
 from accounts import users
 from accounts.callers import Caller, caller_for
 from chats import store, turns
-from chats.agent import AgentEvent, Ended
+from chats.agent import AgentEvent, Ended, Warned, Withdrawn
 from chats.parts import StepResult
+from chats.running import Run
 from core import tasks
 from databases.targets import granted, pick
 from llmproxy import catalog
 from llmproxy.types import Delta, Text, ToolCall
+from mcpgateway.tools.chat import Choices
 
 _ROWS_SHOWN = 12
 
@@ -45,12 +47,15 @@ class Command(BaseCommand):
         self._mid_line = False
         try:
             turn = await turns.begin(caller, chat_id, question, model)
-            async with aclosing(turn.run()) as events:
-                async for event in events:
-                    self._show(event)
+            await Run(turn).perform(self._show_all(turn))
         finally:
             await tasks.settle()
             await catalog.close()
+
+    async def _show_all(self, turn: turns.Turn) -> None:
+        async with aclosing(turn.run()) as events:
+            async for event in events:
+                self._show(event)
 
     def _show(self, event: AgentEvent) -> None:
         match event:
@@ -59,9 +64,15 @@ class Command(BaseCommand):
             case ToolCall():
                 query = (event.parsed() or {}).get("query")
                 self._block(f"SQL: {query}" if query else f"{event.name} {event.arguments}")
+            case StepResult(data=Choices(items=items)):
+                self._block("\n".join(["Which do you mean?", *(f"- {item.name} ({item.id})" for item in items)]))
             case StepResult():
                 lines = event.text.split("\n")
                 self._block("\n".join(lines[:_ROWS_SHOWN] + ["…"] * (len(lines) > _ROWS_SHOWN)) + "\n")
+            case Withdrawn():
+                self._block("(That was cut off. Trying again.)")
+            case Warned(warnings):
+                self._block("\n".join(f"({warning})" for warning in warnings))
             case Ended("max_tokens"):
                 self._block("(The answer was cut at the model's output limit.)")
             case Ended() if self._mid_line:

@@ -22,6 +22,7 @@ from .sigv4 import AWS_KEY_ID, AWS_SECRET
 VENDORS = {"anthropic": anthropic, "openai": openai, "gemini": gemini, "ollama": ollama, "bedrock": bedrock}
 SIGNATURES = re.compile(r'"(signature|thoughtSignature)": ?"([^"]+)"')
 NO_RETRY = {"x-should-retry": "false"}  # an SDK's own retries would eat the script
+ASIDES = {"title": b"Write a title", "suggestions": b"follow-up questions"}
 LONGEST_HOLD = 30  # seconds
 
 
@@ -35,10 +36,12 @@ class Vendors(ThreadingHTTPServer):
         self.script()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
-    def script(self, *replies):
+    def script(self, *replies, title="A title", suggestions="Why?\nSince when?"):
+        """A chat's calls for a title and for suggestions are answered and recorded apart from the others."""
         with self.lock:
             self.replies = deque(Say(reply) if isinstance(reply, str) else reply for reply in replies)
             self.requests, self.calls, self.signed = [], [], set()
+            self.asides, self.aside_requests = {"title": title, "suggestions": suggestions}, []
 
     def settings(self):
         return {
@@ -63,6 +66,10 @@ class Vendors(ThreadingHTTPServer):
     def admit(self, call, vendor, route):
         """Record and check a call. Return its reply from the script and, unless that is streamed, the answer."""
         with self.lock:  # whoever sees the call recorded may script anew without its taking a new reply
+            if aside := next((name for name, words in ASIDES.items() if words in call.data), None):
+                self.aside_requests.append(call.body)
+                route(call)
+                return Say(reply) if isinstance(reply := self.asides[aside], str) else reply, None
             self.calls.append(call)
             if route is vendor.chat:
                 self.requests.append(call.body)

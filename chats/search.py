@@ -1,0 +1,43 @@
+"""Finding conversations by their words, blind to case and accents, in any language."""
+
+import re
+import unicodedata
+from typing import Any
+
+from django.db.models import BooleanField
+from django.db.models.expressions import RawSQL
+
+from chats.models import Conversation
+from chats.parts import parts_of, text_of
+
+_IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"  # written without spaces, so each stands alone
+_WORD = re.compile(rf"[{_IDEOGRAPHS}]|[^\W_{_IDEOGRAPHS}]+")
+_ACCENTS = re.compile("[\u0300-\u036f]")
+# Together these keep a conversation's words within the megabyte that a tsvector holds.
+_LONGEST_WORD, _MOST_WORDS = 24, 18_000
+
+
+def words(text: str) -> list[str]:
+    found = dict.fromkeys(_WORD.findall(_ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))))
+    return [word.encode()[:_LONGEST_WORD].decode(errors="ignore") for word in list(found)[:_MOST_WORDS]]
+
+
+def only(text: str) -> Any:
+    """A value for `Conversation.words`."""
+    return RawSQL("array_to_tsvector(%s::text[])", [words(text)])
+
+
+def of(conversation: Conversation, title: str) -> Any:
+    said = (text_of(parts_of(one)) for one in conversation.messages.only("parts", "conversation").iterator(200))
+    return only(" ".join([title, *conversation.attachments.values_list("filename", flat=True), *said]))
+
+
+def also(text: str) -> Any:
+    added = "words || array_to_tsvector(%s::text[])"
+    return RawSQL(f"CASE WHEN length(words) < {_MOST_WORDS} THEN {added} ELSE words END", [words(text)])
+
+
+def matching(query: str) -> Any:
+    """Every word of the query begins a word of the conversation. A plural finds its singular too."""
+    stems = (word.removesuffix("s") if len(word) > 3 else word for word in words(query)[:20])
+    return RawSQL("words @@ %s::tsquery", [" & ".join(f"'{stem}':*" for stem in stems)], BooleanField())
