@@ -82,6 +82,7 @@ class Message(models.Model):
     turn = models.PositiveIntegerField(null=True)  # how many the conversation had before it; part of its events' ids
     # Set while a process is writing this answer's events, and renewed every second.
     lease_until = models.DateTimeField(null=True)
+    lease_holder = models.TextField(blank=True, db_default="")
     stop_requested = models.BooleanField(db_default=False, default=False)
 
     # On a question: all that came before it, compacted for a model with a context of this size.
@@ -93,6 +94,7 @@ class Message(models.Model):
 
     class Meta:
         indexes = [
+            models.Index(fields=["lease_until"], condition=models.Q(lease_until__isnull=False), name="leases"),
             models.Index(fields=["conversation", "depth"], condition=models.Q(current=False), name="other_branches"),
             models.Index(
                 fields=["conversation", "depth"], condition=models.Q(checkpoint_context__gt=0), name="checkpoints"

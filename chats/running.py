@@ -13,7 +13,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts.callers import Caller
-from chats import store, tree
+from chats import leases, store, tree
 from chats.models import LoggedEvents, Message
 from chats.parts import StoredPart
 from chats.shapes import failure
@@ -96,7 +96,7 @@ class Run:
         """Returns whether the turn is to stop."""
         with connection.cursor() as cursor:
             written = None if parts is None else json.dumps(parts, cls=StorableEncoder)
-            cursor.execute(_RENEW, [None if last else timezone.now() + tree.LEASE, written, self._id])
+            cursor.execute(_RENEW, [None if last else timezone.now() + leases.LENGTH, written, self._id])
             if not (row := cursor.fetchone()):
                 return True
         if frames:

@@ -1,17 +1,15 @@
 """A conversation's messages: a tree, with one current branch."""
 
-from datetime import timedelta
 from typing import NamedTuple
 from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
-from django.utils import timezone
 from msgspec import UNSET, UnsetType
 
 from accounts.callers import Caller
-from chats import search, store
+from chats import leases, search, store
 from chats.models import Attachment, Conversation, Feedback, Message
 from chats.parts import Attached, text_of
 from core.errors import Conflict, Invalid, NotFound
@@ -20,7 +18,6 @@ from databases.targets import granted, pick
 from llmproxy.specs import Model
 from llmproxy.types import Text
 
-LEASE = timedelta(seconds=10)
 TITLE_BYTES, PREVIEW_BYTES = 50, 100
 _ANSWER_FIELDS = (
     "parts",
@@ -96,7 +93,8 @@ def open_exchange(
     depth, parts = parent.depth + 1 if parent else 0, [Text(text), *(Attached(file.id) for file in files)]
     question = Message(conversation=conversation, parent=parent, depth=depth, role="user", parts=parts)
     answer = Message(conversation=conversation, parent=question, depth=depth + 1, role="assistant", model=model.id)
-    answer.turn, answer.lease_until = turn, timezone.now() + LEASE
+    answer.turn = turn
+    leases.take(answer)
     Message.objects.bulk_create([question, answer])
     Attachment.objects.bulk_create(files)
     return Exchange(database, earlier, question, answer, title)

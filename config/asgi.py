@@ -12,11 +12,13 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 django_application = get_asgi_application()
 
 from accounts.consumers import bounded  # noqa: E402
+from chats import leases  # noqa: E402
 from config import routing, startup  # noqa: E402
 from llmproxy import catalog  # noqa: E402
 
 # Here rather than in a lifespan event, which daphne never sends.
 startup.migrate()
+leases.end_those_of_the_dead()
 catalog.load().default.provider.warm_up()
 connection.close()
 

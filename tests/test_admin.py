@@ -47,6 +47,7 @@ def test_a_permission_taken_from_the_members_stays_away():
     members.permissions.remove(haiku)
     define_permissions()
     assert haiku not in members.permissions.all()
+    members.permissions.add(haiku)
 
 
 def test_a_token_is_shown_once_and_can_be_revoked(staff, server, new_user):

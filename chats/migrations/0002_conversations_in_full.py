@@ -133,6 +133,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="message",
+            name="lease_holder",
+            field=models.TextField(blank=True, db_default=""),
+        ),
+        migrations.AddField(
+            model_name="message",
             name="lease_until",
             field=models.DateTimeField(null=True),
         ),
@@ -197,6 +202,12 @@ class Migration(migrations.Migration):
             model_name="conversation",
             index=django.contrib.postgres.indexes.GinIndex(
                 fields=["words"], gin_pending_list_limit=64, name="chat_words"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="message",
+            index=models.Index(
+                condition=models.Q(("lease_until__isnull", False)), fields=["lease_until"], name="leases"
             ),
         ),
         migrations.AddIndex(
