@@ -154,9 +154,9 @@ def _read(answer_id: UUID, after: int) -> tuple[list[bytes], bool]:
     for logged in LoggedEvents.objects.filter(answer=answer_id, last__gte=after).order_by("last"):
         frames = bytes(logged.frames).split(b"\n\n")[:-1]
         found |= {number: frame + b"\n\n" for number, frame in enumerate(frames, logged.last - len(frames) + 1)}
-    if answer.lease_until and not leased and (found or not after):  # it lapsed, so the log has no ending
+    if answer.lease_until and not leased:  # it lapsed, so the log has no ending
         message = _INTERRUPTED if answer.ending == "interrupted" else _LOST
-        closing = max(found, default=0) + 1
+        closing = _IDS_PER_TURN - 1  # a client may have had events that never reached the log
         found[closing] = _frame(answer, closing, "error", failure(message))
     return [frame for number, frame in found.items() if number > after], leased
 

@@ -71,8 +71,8 @@ class Steps:
 
 
 def _names(answer: str, mention: str) -> bool:
-    """A short number is more likely a count than a key."""
+    """A short number is more likely a count than a key, and some others are years or parts of amounts."""
     mention = mention.casefold().strip()
-    if mention not in answer or len(mention) < (4 if mention.isdecimal() else 2):
+    if mention not in answer or len(mention) < 2 or re.fullmatch(r"\d{1,3}|(19|20)\d\d", mention):
         return False
-    return bool(re.search(rf"(?<!\w){re.escape(mention)}(?!\w)", answer))
+    return bool(re.search(rf"(?<!\w)(?<!\d[.,]){re.escape(mention)}(?!\w|[.,]\d)", answer))

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import BinaryIO, Literal
 
 import msgspec
+from django.conf import settings
 
 from core.errors import Invalid, Unavailable
 from core.tasks import finish
@@ -23,6 +24,8 @@ from databases.runner import Runner
 
 __all__ = ["Exported", "write"]
 
+SCRATCH = settings.DATA_DIR / "scratch"  # the system's temporary folder may be in memory
+_MONEY = 790
 MAX_BYTES = 500_000_000
 MAX_CELLS = 25_000_000  # of a workbook, where a cell costs far more time and scratch space than its bytes suggest
 
@@ -31,7 +34,8 @@ async def write(runner: Runner, query: str, format: Literal["csv", "xlsx"], file
     """Replace the contents of `file`, which must have a descriptor, and leave it at its start."""
     # The header takes one of a sheet's rows, so this is one more than fits, which shows whether there are more.
     most_rows = SHEET_ROWS if format == "xlsx" else None
-    with TemporaryFile() as rows, TemporaryDirectory(prefix="trunkline-export-") as scratch:
+    SCRATCH.mkdir(mode=0o700, exist_ok=True)
+    with TemporaryFile(dir=SCRATCH) as rows, TemporaryDirectory(dir=SCRATCH) as scratch:
         try:
             spool = await runner.spool(query, rows, MAX_BYTES, most_rows)
         except SqlError as error:
@@ -46,6 +50,8 @@ async def write(runner: Runner, query: str, format: Literal["csv", "xlsx"], file
     if file.seek(0, os.SEEK_END) > MAX_BYTES:
         raise ExportTooLarge(MAX_BYTES)
     file.seek(0)
+    if _MONEY in spool.types:
+        exported.notes.append("Columns of the type money are text, in the database's locale. Cast them to numeric.")
     return exported
 
 

@@ -35,7 +35,9 @@ class Joins:
         """Whether the query joins two tables on these columns, and reads neither a second time."""
         if one[0] == other[0] or not (self.reads_once(one[0]) and self.reads_once(other[0])):
             return False
-        spellings = product([one, ("", one[1])], [other, ("", other[1])])
+        # With a third table, a column that is not qualified could be that one's.
+        alone = len(set(self._tables.values())) == 2
+        spellings = product([one, ("", one[1])], [other, ("", other[1])]) if alone else [(one, other)]
         return any((left, right) in self._equal or (right, left) in self._equal for left, right in spellings)
 
     def _note_equalities(self, condition: dict[str, Any]) -> None:

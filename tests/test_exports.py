@@ -114,10 +114,16 @@ def test_any_text_survives_as_text(root, format):
     _, content = export(root, f"SELECT unnest(ARRAY[{values}])", format)
     if format == "csv":
         guarded = [f"'{text}" if re.match(r"\s*[-=+@\t\r]", text) else text for text in texts]
+        guarded = [re.sub(r"([;\r\n])([-=+@])", r"\1'\2", text) for text in guarded]
         assert csv_rows(content)[1:] == [[text] for text in guarded]
     else:
         cells = workbook(content).active["A"][1:]
         assert [(unescape(cell.value), cell.data_type) for cell in cells] == [(text, "s") for text in texts]
+
+
+@pytest.mark.parametrize("format", ["csv", "xlsx"])
+def test_money_is_said_to_be_text(root, format):
+    assert "Cast them to numeric" in export(root, "SELECT 5::money", format)[0].notes[0]
 
 
 def test_a_long_cell_is_cut_visibly(root):
@@ -200,7 +206,7 @@ def test_the_timeout_bounds_the_database_and_not_the_writing(connect, postgres):
 
 @pytest.mark.parametrize("stage", ["query", "conversion"])
 def test_a_cancel_stops_the_work_and_leaves_nothing(root, postgres, tmp_path, monkeypatch, stage):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(exports, "SCRATCH", tmp_path)
     query = sleep() if stage == "query" else "SELECT generate_series(1, 500000)"
     others = psutil.Process().children()
 

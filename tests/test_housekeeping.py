@@ -84,13 +84,16 @@ def test_cleanup(deployment, connect, postgres, vendors):
     for path in (orphan, foreign, *(FOLDER / one for one in live_files)):
         os.utime(path, (0, 0))
 
+    (scratch := settings.DATA_DIR / "scratch/killed").mkdir(parents=True)
+    os.utime(scratch, (0, 0))
+
     planned = deployment.output("cleanup", "--dry-run")
     assert (orphan.exists(), stored(old_files), Token.objects.filter(pk=expired.pk).exists()) == (True, 2, True)
     assert deployment.output("cleanup") == planned.replace("Would remove", "Removed")
     assert all(
         words in planned for words in ("1 chats deleted more than 30 days", "1 orphaned files (5", "logs of 1 turns")
     )
-    assert [path.exists() for path in (orphan, foreign, in_flight)] == [False, True, True]
+    assert [path.exists() for path in (orphan, scratch, foreign, in_flight)] == [False, False, True, True]
     assert [stored(ids) for ids in (old_files, recent_files, live_files)] == [0, 2, 2]
     assert not any(rows.exists() for rows in [
         Token.objects.filter(pk=expired.pk),

@@ -89,6 +89,11 @@ def linked(api, query, wanted=True, **arguments):
         # The name could be another record's
         ("SELECT payer, name FROM payment JOIN account ON id = payee", [ONE]),
         ("SELECT payer, name FROM payment JOIN account ON id = payer OR id = payee", [ONE]),
+        (
+            "SELECT p.payer, a.name FROM payment p JOIN account a ON a.id = p.payee "
+            "JOIN (SELECT number AS id FROM big) b ON b.id = p.payer",
+            [ONE],
+        ),
         ("SELECT parent_id, name FROM account WHERE id = 2", [ONE]),
         ("SELECT a.id, b.name FROM account a JOIN account b ON b.id = a.parent_id", [TWO]),
         ("WITH c AS (TABLE account) SELECT a.id, b.name FROM c a JOIN c b ON b.id = a.parent_id", [TWO]),

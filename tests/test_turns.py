@@ -135,6 +135,7 @@ def test_after_a_crash_a_turn_is_interrupted_and_the_chat_goes_on(root, vendors,
     replayed = Answer(events(rejoin(root, chat)))
     assert (replayed.text, replayed.names[-1]) == ("Looking.", "error")
     assert "interrupted" in replayed.last("error")["message"]
+    assert Answer(events(rejoin(root, chat, 57))).names == ["error"]  # for a client that was ahead of the log
     assert rejoin(root, chat, numbered(rejoin(root, chat))[-1]).status_code == 204
     saved = root.messages(chat)["data"][1]
     assert (saved["reason"], saved["text"], saved["thinkingSteps"][0]["status"]) == ("interrupted", "Looking.", "error")
@@ -249,6 +250,7 @@ def test_sources_are_the_records_that_the_answer_rests_on(connect, postgres, ven
 
     assert eventually(lambda: sources("SELECT id, label FROM product WHERE id IN (7, 8) ORDER BY id", "Two.")) == links
     assert sources("SELECT id, label FROM product ORDER BY id", f"Of all 100, {names[1]}.") == links[1:]
+    assert sources("SELECT id, label FROM product ORDER BY id", "In 2024 there were 100, worth 7.50.") is None
     assert sources("SELECT count(*) FROM product", "300.") is None
 
 

@@ -8,6 +8,8 @@ from databases.formats import numbers
 from databases.formats.job import Exported, Job
 
 _LIKE_A_FORMULA = re.compile(r"\s*[=+\-@\t\r]").match
+# Where the list separator is a semicolon, Excel splits a value at these, quoted or not.
+_AFTER_A_BREAK = re.compile(r"(?<=[;\r\n])(?=[=+\-@])")
 
 
 def write(job: Job, file: BinaryIO) -> Exported:
@@ -37,4 +39,4 @@ def write(job: Job, file: BinaryIO) -> Exported:
 
 def _text(value: str) -> str:
     opening = "\"'" if _LIKE_A_FORMULA(value) else '"'
-    return opening + value.replace('"', '""') + '"'
+    return opening + _AFTER_A_BREAK.sub("'", value).replace('"', '""') + '"'

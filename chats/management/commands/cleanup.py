@@ -1,5 +1,6 @@
 import itertools
 import re
+import shutil
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from datetime import timedelta
@@ -13,6 +14,7 @@ from accounts.models import Token
 from chats import attachments, store
 from chats.models import Attachment, Conversation, LoggedEvents
 from core import files
+from databases.exports import SCRATCH
 
 _KEY = re.compile(r"attachments/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(\.image)?")
 _KEPT = timedelta(days=30)
@@ -40,6 +42,11 @@ class Command(BaseCommand):
             logs.delete()
         self.stdout.write(f"{verb} {counts[0]} expired tokens.")
         self.stdout.write(f"{verb} the event logs of {counts[1]} turns older than a day.")
+
+        left = [path for path in SCRATCH.glob("*") if path.stat().st_mtime < (now - timedelta(days=1)).timestamp()]
+        for path in () if dry_run else left:
+            shutil.rmtree(path)
+        self.stdout.write(f"{verb} what {len(left)} interrupted exports left behind.")
 
         orphans = [file for file in _orphans() if file.modified < now - _GRACE]
         for file in () if dry_run else orphans:
