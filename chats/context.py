@@ -85,19 +85,15 @@ class Context:
         if file.image_type:
             return [Text(name), Media("image", file.image_type, url=file.image_key)]
         text, room = file.text, self._model.context * 3 // 4  # in bytes: a quarter of the context
-        if len(encoded := text.encode()) <= room:
-            return [Text(untrusted.wrapped(f"File name: {file.filename}\n\n{text}"))]
-        text = cut(encoded[:room].decode(errors="ignore"))
-        if is_new:
-            share = f"{len(text):,} of {len(file.text):,} characters"
-            self.warnings.append(
-                f"{file.filename} is too long for {self._model.id}, which was given its first {share}."
-            )
-        return [
-            Text(
-                f"{untrusted.wrapped(f'File name: {file.filename}\n\n{text}')}\n[Cut here: you have not seen the rest.]"
-            )
-        ]
+        ending = ""
+        if len(encoded := text.encode()) > room:
+            text, ending = cut(encoded[:room].decode(errors="ignore")), "\n[Cut here: you have not seen the rest.]"
+            if is_new:
+                share = f"{len(text):,} of {len(file.text):,} characters"
+                self.warnings.append(
+                    f"{file.filename} is too long for {self._model.id}, which was given its first {share}."
+                )
+        return [Text(untrusted.wrapped(f"File name: {file.filename}\n\n{text}") + ending)]
 
     async def _sent(self, part: Part, shown: set[str]) -> Part:
         if isinstance(part, ToolResult) and not self._model.lean_tools:  # a small model's prompt has tags of its own

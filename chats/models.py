@@ -7,6 +7,7 @@ from django.contrib.postgres.search import SearchVectorField
 from django.db import models
 from django.utils import timezone
 
+from core import files
 from core.wire import StorableEncoder
 
 _LIVE = models.Q(deleted_at=None)
@@ -165,7 +166,7 @@ class Attachment(models.Model):
 
     @property
     def key(self) -> str:
-        return f"attachments/{self.id}"
+        return files.attachment_key(self.id)
 
     @property
     def image_key(self) -> str:

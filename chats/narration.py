@@ -1,7 +1,7 @@
 """A turn as the events of /api/v1."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import aclosing, suppress
 from typing import Any
 
@@ -23,13 +23,12 @@ _LONGEST_REPEATED = 20_000
 class Narrator:
     def __init__(self, turn: Turn, run: Run, debug: bool) -> None:
         self._turn, self._run, self._debug = turn, run, debug
-        self._emit: Callable[[str, object], None] = run.emit
         self._steps: list[ToolStep] = []
         self._choices: Choices | None = None
         self._thinking = False
 
     async def narrate(self) -> None:
-        exchange, emit = self._turn.exchange, self._emit
+        exchange, emit = self._turn.exchange, self._run.emit
         answer, asked = exchange.answer, {"userMessageId": exchange.question.id}
         emit("message_start", {**asked, "assistantMessageId": answer.id, "model": self._turn.model.id})
         problem = ""
@@ -109,4 +108,4 @@ class Narrator:
             if isinstance(value, Exception):
                 explain(value)  # which logs it
             elif value:
-                self._emit(name, {"title": value} if name == "title" else value)
+                self._run.emit(name, {"title": value} if name == "title" else value)

@@ -138,7 +138,7 @@ def _answer(caller: Caller, chat_id: UUID, turn: int | None) -> Message | None:
 
 
 def _states() -> QuerySet[Message]:
-    return Message.objects.only("role", "reason", "lease_until", "turn")
+    return Message.objects.only(*tree.STATE)
 
 
 def _frame(answer: Message, number: int, name: str, data: object) -> bytes:

@@ -19,6 +19,7 @@ from llmproxy.specs import Model
 from llmproxy.types import Text
 
 TITLE_BYTES, PREVIEW_BYTES = 50, 100
+STATE = ("conversation", "role", "reason", "lease_until", "turn")  # enough to tell how a message stands
 _ANSWER_FIELDS = (
     "parts",
     "model",
@@ -45,7 +46,7 @@ def current_branch(conversation: Conversation) -> QuerySet[Message]:
 
 
 def leaf(conversation: Conversation) -> Message | None:
-    return current_branch(conversation).only("conversation", "role", "reason", "lease_until", "turn").last()
+    return current_branch(conversation).only(*STATE).last()
 
 
 def require_idle(last: Message | None) -> None:
@@ -143,8 +144,7 @@ def _since_checkpoint(conversation: Conversation, model: Model) -> list[Message]
     branch = current_branch(conversation)
     usable = branch.filter(Q(checkpoint_context__gt=0), checkpoint_context__gte=model.context)
     start = Coalesce(Subquery(usable.reverse().values("depth")[:1]), 0)
-    needed = "conversation", "depth", "role", "parts", "reason", "lease_until", "checkpoint", "checkpoint_context"
-    return list(branch.filter(depth__gte=start).only(*needed))
+    return list(branch.filter(depth__gte=start).only(*STATE, "depth", "parts", "checkpoint", "checkpoint_context"))
 
 
 def _end_branch_at(conversation: Conversation, message_id: UUID | None, field: str = "parentId") -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from typing import IO, NamedTuple, cast
+from uuid import UUID
 
 from django.core.files import File
 from django.core.files.storage import default_storage
@@ -71,3 +72,7 @@ def _explained(action: str) -> Iterator[None]:
         cause = _storage.cause(error)
         logger.warning("Cannot %s: %s", action, cause)
         raise Unavailable(f"Cannot {action}: {cause}. Try again, or tell an administrator.") from None
+
+
+def attachment_key(attachment_id: UUID) -> str:
+    return f"attachments/{attachment_id}"

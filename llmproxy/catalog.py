@@ -54,6 +54,9 @@ class Catalog:
     def usable(self, caller: Caller) -> list[Model]:
         return [model for model in self.models if all(map(caller.may, model.permissions))]
 
+    def chatting(self, caller: Caller) -> list[Model]:
+        return [model for model in self.usable(caller) if not model.embeds]
+
     def provider(self, name: str) -> Provider:
         if name not in self.providers:
             raise Invalid(f"The provider {name[:100]!r} is not configured. These are: {', '.join(self.providers)}.")

@@ -11,5 +11,5 @@ from llmproxy import catalog
 def page(request: HttpRequest) -> HttpResponse:
     assert request.user.pk is not None
     caller, known = caller_for(request.user.pk), catalog.load()
-    models = [known.name_of(model) for model in known.usable(caller) if not model.embeds]
+    models = [known.name_of(model) for model in known.chatting(caller)]
     return render(request, "chats/debug.html", {"models": models, "databases": list(granted(caller))})

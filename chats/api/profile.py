@@ -34,13 +34,12 @@ class Models(AuthenticatedView):
     def get(self, request: Request) -> Response:
         """The models that the caller may chat with. `maxTokens` is the size of the context."""
         known = catalog.load()
-        chatting = [model for model in known.usable(self.caller) if not model.embeds]
         return Response(
             [
                 ChatModel(
                     known.name_of(one), _name(one), _vendor(one), one.provider.name, one.context, one is known.default
                 )
-                for one in chatting
+                for one in known.chatting(self.caller)
             ]
         )
 

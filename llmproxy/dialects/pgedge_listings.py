@@ -69,7 +69,7 @@ class ProvidersConsumer(_Listing):
 
     async def handle(self, caller: Caller, body: bytes) -> None:
         known = await catalog.current()
-        chatting = [model for model in known.usable(caller) if not model.embeds]
+        chatting = known.chatting(caller)
         firsts = {model.provider.name: model.id for model in reversed(chatting)}
         default = chatting[0].provider.name if chatting else ""
         providers = [

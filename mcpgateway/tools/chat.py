@@ -71,7 +71,7 @@ async def export_query(call: Call, arguments: Exporting) -> Export:
         async with _exporting:
             written = await exports.write(runner, arguments.query, arguments.format, file)
         call.rows, size = written.rows, file.seek(0, 2)
-        await in_storage(files.save, f"attachments/{attachment_id}", file)
+        await in_storage(files.save, files.attachment_key(attachment_id), file)
     stem = re.sub(r"[^\w -]+", "_", re.sub(r"(?i)\.(csv|xlsx?)$", "", arguments.filename)).strip("_ -")[:80] or "result"
     about_file = f"{stem}.{arguments.format}", _MEDIA_TYPES[arguments.format], size
     return Export(
