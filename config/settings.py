@@ -108,6 +108,7 @@ DEFAULT_MODELS = {
     "ollama": env.text("TRUNKLINE_OLLAMA_MODEL", "qwen3:8b"),
 }
 FALLBACK_MODEL = env.text("TRUNKLINE_FALLBACK_MODEL")
+EMBEDDING_MODEL = env.text("TRUNKLINE_EMBEDDING_MODEL")
 OLLAMA_CONTEXT = env.number("TRUNKLINE_OLLAMA_CONTEXT", 32_768, least=1_024)
 LOCAL_MODEL = env.choice("TRUNKLINE_LOCAL_MODEL", ["auto", "smollm3-3b", "smollm2-1.7b", "smollm2-135m"], "auto")
 

@@ -93,7 +93,7 @@ class ModelEntryAdmin(ModelAdmin):
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         if obj.is_default:
-            ModelEntry.objects.filter(is_default=True).update(is_default=False)
+            ModelEntry.objects.filter(is_default=True, embeds=obj.embeds).update(is_default=False)
         obj.save()
 
 

@@ -16,6 +16,7 @@ from llmproxy.providers import hosted
 from llmproxy.providers.anthropic import Anthropic
 from llmproxy.providers.base import Account, Provider
 from llmproxy.providers.bedrock import Bedrock
+from llmproxy.providers.embedder import Embedder
 from llmproxy.providers.gemini import Gemini
 from llmproxy.providers.local import Local
 from llmproxy.providers.ollama import Ollama
@@ -33,20 +34,35 @@ FAMILIES = (*specs.CLAUDE_FAMILIES, "openai", "bedrock", "gemini", "ollama", "lo
 _MOST_REMEMBERED = 1_000
 
 _providers: dict[Account, Provider] = {}
+_embedder = Embedder()
 
 
 class UnknownModel(NotFound):
     code = "model_not_found"
 
 
+class EmbeddingsOff(Unavailable):
+    pass
+
+
 class Catalog:
-    def __init__(self, providers: list[Provider], models: list[Model]) -> None:
+    def __init__(self, providers: list[Provider], models: list[Model], embedder: str) -> None:
         """The default comes first in `models`, and the first model with an id is the one that it names."""
         self.providers = {provider.name: provider for provider in providers}
         self.models, self.default = models, models[0]
         self._listed = {f"{model.provider.name}/{model.vendor_id}": model for model in reversed(models)}
         self._listed |= {model.id: model for model in reversed(models)} | {model.full_name: model for model in models}
         self._unlisted: dict[str, Model] = {}
+        self._embedder = embedder
+
+    def embedder(self) -> Model:
+        """The model that documents and tools embed with. Staff chose it, so it takes no permission."""
+        if self._embedder == "off":
+            raise EmbeddingsOff("Embeddings are off. An administrator can choose a model in TRUNKLINE_EMBEDDING_MODEL.")
+        try:
+            return replace(self.find(self._embedder), permissions=(), embeds=True)
+        except UnknownModel as error:
+            raise Unavailable(f"TRUNKLINE_EMBEDDING_MODEL is wrong. {error}") from None
 
     def name_of(self, model: Model) -> str:
         return model.id if self._listed[model.id] is model else model.full_name
@@ -102,7 +118,8 @@ def _catalog(_: None) -> Catalog:
     ]
     providers = {provider.name: provider for provider in [*from_environment, *added]}
     entries = [entry for entry in ModelEntry.objects.order_by("pk") if entry.provider in providers]
-    default = next((entry for entry in entries if entry.is_default), None)
+    defaults = {entry.embeds: entry for entry in entries if entry.is_default}
+    default = defaults.get(False)
     # Beside a hosted default, the built-in model is offered only if it is named: any user could start its download.
     if default and default.provider != "local" and not settings.LOCAL_MODEL_NAMED and "local" in providers:
         from_environment.remove(providers.pop("local"))
@@ -113,7 +130,9 @@ def _catalog(_: None) -> Catalog:
     listed = [replace(model, fallback=model.fallback or settings.FALLBACK_MODEL) for model in models.values()]
     first = default.provider if default else settings.DEFAULT_PROVIDER
     listed.sort(key=lambda model: (model.provider.name != first, model.full_name != str(default)))
-    return Catalog(list(providers.values()), listed)
+    built_in = specs.built_in_embedder(_embedder)
+    embedder = str(defaults.get(True, settings.EMBEDDING_MODEL or built_in.full_name))
+    return Catalog(list(providers.values()), listed if embedder == "off" else [*listed, built_in], embedder)
 
 
 def load() -> Catalog:
@@ -125,7 +144,7 @@ async def current() -> Catalog:
 
 
 async def close() -> None:
-    for provider in _providers.values():
+    for provider in [*_providers.values(), _embedder]:
         await provider.close()
     await hosted.close()
 

@@ -68,8 +68,10 @@ class ModelForm(forms.ModelForm[ModelEntry]):
                 self.add_error("input_price", "The other prices need this one.")
         elif fields.get("output_price") is None and not fields.get("embeds"):
             self.add_error("output_price", "The input price needs this one.")
-        if fields.get("embeds") and (fields.get("is_default") or fields.get("fallback")):
-            self.add_error("embeds", "An embedding model cannot be the default, or have a fallback.")
+        if fields.get("embeds") and fields.get("fallback"):
+            self.add_error(
+                "embeds", "An embedding model cannot have a fallback: the other's vectors would not compare."
+            )
         if fields.get("context") and (fields.get("max_output") or 0) >= fields["context"]:
             self.add_error("max_output", "This must be less than the context size.")
         if fields.get("provider") == "local" and fields.get("name") != (built_in := catalog.local().build.id):

@@ -75,14 +75,20 @@ class ModelEntry(models.Model):
     output_price = _price("output")
     cache_read_price = _price("cache read")
     cache_write_price = _price("cache write")
-    is_default = models.BooleanField("default", default=False, help_text="Serves chats and calls that name no model.")
+    is_default = models.BooleanField(
+        "default",
+        default=False,
+        help_text="Serves chats and calls that name no model. A default embedding model indexes all documents anew.",
+    )
     fallback = models.CharField(max_length=350, blank=True, help_text="The model to try when this one fails.")
 
     class Meta:
         verbose_name = "model"
         constraints = [
             models.UniqueConstraint(fields=["provider", "name"], name="one_entry_per_model"),
-            models.UniqueConstraint(fields=["is_default"], condition=models.Q(is_default=True), name="one_default"),
+            models.UniqueConstraint(
+                fields=["embeds"], condition=models.Q(is_default=True), name="one_default_of_a_kind"
+            ),
         ]
 
     def __str__(self) -> str:

@@ -82,6 +82,10 @@ def plain(provider: Provider, name: str, vendor_id: str = "") -> Model:
     return Model(provider, name, vendor_id, (permission(family),), context, max_output, prices, thinks=thinks)
 
 
+def built_in_embedder(provider: Provider) -> Model:
+    return replace(plain(provider, builds.ENCODER.partition("/")[2]), context=512, embeds=True)
+
+
 def known(provider: Provider) -> Iterator[Model]:
     """The first is the provider's default."""
     if isinstance(provider, Local):

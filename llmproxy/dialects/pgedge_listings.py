@@ -129,7 +129,7 @@ def _providers(known: Catalog, caller: Caller) -> list[Provider]:
     names = {model.provider.name for model in known.usable(caller)}
     if caller.may(specs.UNLISTED):
         names |= {name for name, one in known.providers.items() if caller.may(specs.plain(one, "").permissions[0])}
-    return [known.providers[name] for name in sorted(names)]
+    return [known.providers[name] for name in sorted(names & known.providers.keys())]
 
 
 def _info(model: Model) -> ModelInfo:

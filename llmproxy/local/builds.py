@@ -11,6 +11,8 @@ from huggingface_hub import constants
 
 CONTEXT = 8_192
 QUANTISATION = "Q4K"
+ENCODER = "ibm-granite/granite-embedding-107m-multilingual"
+ENCODER_FOLDER = Path(constants.HF_ASSETS_CACHE, "trunkline", "granite-embedding-107m-int8")  # exists only when whole
 _GB = 10**9
 
 

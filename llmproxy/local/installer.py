@@ -54,7 +54,7 @@ class Installer:
 
     def _prepare(self) -> str:
         with subprocess.Popen(
-            messages.command("prepare", self._build.id),
+            messages.command("child", "prepare", self._build.id),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -1,4 +1,4 @@
-"""How the model's process is started, and the JSON lines that pass between it and the server."""
+"""How the models' processes are started, and the JSON lines that pass between them and the server."""
 
 import os
 import sys
@@ -35,9 +35,15 @@ class Output(msgspec.Struct, omit_defaults=True):
     error: str = ""
 
 
-def command(action: str, build_id: str) -> list[str]:
+class Encoded(msgspec.Struct):
+    vectors: list[list[float]] = []
+    tokens: int = 0
+    error: str = ""
+
+
+def command(module: str, *arguments: str) -> list[str]:
     # -P keeps the working folder, whatever it holds, off the import path.
-    return [sys.executable, "-P", "-m", "llmproxy.local.child", action, build_id]
+    return [sys.executable, "-P", "-m", f"llmproxy.local.{module}", *arguments]
 
 
 def environment() -> dict[str, str]:

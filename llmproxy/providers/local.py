@@ -122,7 +122,7 @@ class Local(Provider):
             if shortfall := self.build.shortfall():
                 raise Unavailable(f"The built-in model {self.build.id} needs {shortfall}. {HOSTED_INSTEAD}")
             self._child = await asyncio.create_subprocess_exec(
-                *messages.command("generate", self.build.id),
+                *messages.command("child", "generate", self.build.id),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 env=messages.environment(),
