@@ -37,7 +37,9 @@ class Consumer:
     # For the OpenAPI document: the types of the query, the body, the reply (None for an event stream) and an error.
     query_shape: ClassVar[Any] = None
     request_shape: ClassVar[Any] = None
+    request_type: ClassVar[str] = "application/json"
     reply_shape: ClassVar[Any]
+    event_shape: ClassVar[Any] = None  # where there can be an event stream in place of the reply
     empty_status: ClassVar[int] = 0  # of a success with no body, if there can be one
     error_shape: ClassVar[Any] = ErrorReply
 
@@ -55,7 +57,7 @@ class Consumer:
     @classmethod
     def as_asgi(cls) -> Any:
         kinds = {cls.sibling.method: cls.sibling} if cls.sibling else {}
-        return lambda scope, receive, send: kinds.get(scope["method"], cls)(scope, receive, send).serve()
+        return lambda scope, receive, send: kinds.get(scope.get("method"), cls)(scope, receive, send).serve()
 
     def screen(self) -> None:
         """What is checked even before who is calling."""
@@ -70,8 +72,8 @@ class Consumer:
     async def handle_stranger(self, refusal: TrunklineError) -> None:
         raise refusal
 
-    def django_request(self) -> ASGIRequest:
-        return ASGIRequest(self.scope, io.BytesIO())
+    def django_request(self, **changes: str) -> ASGIRequest:
+        return ASGIRequest(self.scope | changes, io.BytesIO())
 
     async def reply(self, content: object, status: int = 200, headers: Iterable[tuple[bytes, bytes]] = ()) -> None:
         body = b"" if content is None else msgspec.json.encode(content)
@@ -154,16 +156,20 @@ class Consumer:
         return await in_orm(sessions.signed_in, self.django_request())
 
     async def read_body(self, limit: int) -> bytes:
-        parts = []
+        parts: list[bytes] = []
+        await self.feed_body(parts.append, limit)
+        return b"".join(parts)
+
+    async def feed_body(self, write: Callable[[bytes], object], limit: int) -> None:
         declared, size = int(self.headers.get(b"content-length", 0)), 0
         while declared <= limit and size <= limit:
             event = await self._receive()
             if event["type"] == "http.disconnect":
                 raise Invalid("The request ended before its body did.")
-            parts.append(event.get("body", b""))
-            size += len(parts[-1])
+            write(part := event.get("body", b""))
+            size += len(part)
             if size <= limit and not event.get("more_body"):
-                return b"".join(parts)
+                return
         raise TooLarge(limit)
 
     def _watch(self) -> None:

@@ -28,6 +28,11 @@ def address(request: HttpRequest) -> str | None:
         return None
 
 
+def is_same_origin(request: HttpRequest) -> bool:
+    own = f"{request.scheme}://{request.headers.get('Host')}"
+    return request.headers.get("Origin") in (own, *settings.CSRF_TRUSTED_ORIGINS)
+
+
 def signed_in(request: HttpRequest) -> Caller:
     request.session = SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
     user = get_user(request)

@@ -1,5 +1,6 @@
 from typing import Any
 
+from django import forms
 from django.contrib import admin
 from django.db.models import Count, QuerySet, Sum
 from django.http import HttpRequest, HttpResponse
@@ -8,37 +9,17 @@ from django.utils.html import format_html
 from unfold.admin import ModelAdmin
 
 from chats import attachments, store
-from chats.models import Attachment, Conversation, Feedback, Message
+from chats.models import Attachment, Coach, Conversation, Feedback, Message
 from chats.parts import parts_of, text_of
 from core import files
+from core.admin import UsersRows
 from llmproxy.types import ToolCall
 
 _PREVIEW_CHARACTERS = 5_000
 
 
-class _Existing(ModelAdmin):
-    """Rows that users make, and staff can only look at or remove."""
-
-    show_full_result_count = False
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Django's own list would show every message, and ask for the right to delete each."""
-        return (
-            [f"{self.opts.verbose_name} {row.pk}" for row in objs],
-            {self.opts.verbose_name_plural: len(objs)},
-            set(),
-            [],
-        )
-
-    def delete_model(self, request: HttpRequest, obj: Any) -> None:
-        self.delete_queryset(request, self.model.objects.filter(pk=obj.pk))
-
-
 @admin.register(Conversation)
-class ConversationAdmin(_Existing):
+class ConversationAdmin(UsersRows):
     """Lists conversations, and never what was said in them. Deleting one here purges it at once."""
 
     list_display = ["id", "user", "database", "model", "example", "updated_at", "deleted_at"]
@@ -69,7 +50,7 @@ class ConversationAdmin(_Existing):
 
 
 @admin.register(Feedback)
-class FeedbackAdmin(_Existing):
+class FeedbackAdmin(UsersRows):
     list_display = ["updated_at", "rating", "user", "model_name", "comment"]
     list_select_related = ["message__conversation__user"]
     list_filter = ["rating"]
@@ -100,7 +81,7 @@ class FeedbackAdmin(_Existing):
 
 
 @admin.register(Attachment)
-class AttachmentAdmin(_Existing):
+class AttachmentAdmin(UsersRows):
     """Deleting one purges its file, and what was read from it."""
 
     list_display = ["filename", "user", "media_type", "file_size", "generated", "created_at"]
@@ -149,3 +130,20 @@ def _said(message: Message | None) -> str:
 
 def _verbatim(text: str) -> str:
     return format_html('<pre style="white-space: pre-wrap">{}</pre>', text)
+
+
+class CoachForm(forms.ModelForm[Coach]):
+    def _get_validation_exclusions(self) -> Any:
+        return {*super()._get_validation_exclusions(), "active"}  # type: ignore[misc]  # saving moves it here
+
+
+@admin.register(Coach)
+class CoachAdmin(ModelAdmin):
+    form = CoachForm
+    list_display = ["name", "active"]
+    filter_horizontal = ["collections"]
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        if obj.active:
+            Coach.objects.filter(active=True).update(active=False)
+        obj.save()

@@ -13,7 +13,7 @@ from core.errors import Invalid, UpstreamFailed
 from llmproxy import estimates, history
 from llmproxy.replies import Reply
 from llmproxy.specs import Model
-from llmproxy.types import Delta, Event, Message, Part, Request, Text, ToolCall
+from llmproxy.types import Delta, Event, Finish, Message, Part, Request, Text, ToolCall
 from mcpgateway.tools.chat import Choices
 
 
@@ -46,7 +46,9 @@ async def run(
     request: Request,
     stream: Callable[[Request], AsyncGenerator[list[Event]]],
     execute: Callable[[ToolCall], Awaitable[StepResult]],
+    unasked: list[ToolCall],
 ) -> AsyncGenerator[AgentEvent]:
+    """`unasked` calls are run after the model's first ones, as if it had made them."""
     must_call = model.must_query and bool(request.tools)
     for _ in range(model.max_steps):
         request = replace(request, tool_choice="required" if must_call else "auto")
@@ -58,6 +60,8 @@ async def run(
         reply = Reply()
         async with aclosing(stream(request)) as batches:
             async for batch in batches:
+                if isinstance(batch[-1], Finish):
+                    batch[-1:-1] = (Delta(-number, call) for number, call in enumerate(unasked, 1))
                 for event in batch:
                     reply.add(event)
                     yield event
@@ -69,6 +73,7 @@ async def run(
         if not calls or reply.finish.reason == "max_tokens":
             yield Ended("max_tokens" if reply.finish.reason == "max_tokens" else "end_turn")
             return
+        unasked = []
         results: list[Part] = []
         for call in calls:
             yield call

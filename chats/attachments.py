@@ -14,9 +14,9 @@ from django.db.models import QuerySet
 
 from chats import search
 from chats.models import Attachment, Conversation, LoggedEvents, Message
-from chats.shapes import Shape
 from core import files
 from core.errors import Invalid, NotFound, TooLarge, Unavailable
+from core.shapes import Shape
 from core.tasks import in_orm, in_storage
 from documents import reading
 
@@ -34,7 +34,7 @@ class Upload(Shape):
 
 
 def decoded(upload: Upload) -> tuple[Attachment, bytes]:
-    name = re.sub(r"[\x00-\x1f\x7f]", "", re.split(r"[/\\]", upload.filename or "")[-1]).strip()[-255:] or "attachment"
+    name = files.plain_name(upload.filename or "") or "attachment"
     head, comma, payload = upload.url.partition(",")
     if head[:5].lower() != "data:" or not comma:
         raise Invalid(f"The url of {name} must be a data: URL that holds the file. No other is fetched.")

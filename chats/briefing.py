@@ -9,6 +9,7 @@ from databases.runner import runner_for
 from llmproxy.specs import Model
 from llmproxy.types import ToolSpec
 from mcpgateway import registry
+from mcpgateway.tools.knowledge import SEARCH_KNOWLEDGEBASE
 from mcpgateway.tools.queries import GET_SCHEMA_INFO, QUERY_DATABASE
 
 _JOB = """\
@@ -26,13 +27,24 @@ _WITHOUT_DATABASE = """\
 You are Trunkline, an assistant that answers questions from PostgreSQL databases. This user has not been granted a
 database, so if they ask about their data, say that an administrator has to grant them one. Never invent figures."""
 
+_DOCUMENTS = """\
+The user also has documents. Search them for what the database would not hold, such as a policy or a contract's terms.
+Name the file and the page that you take a fact from. If neither source holds the answer, say so."""
+
 _TODAY = b"SELECT to_char(current_date, 'FMDay, YYYY-MM-DD'), current_setting('TimeZone')"
 
 
-async def brief(caller: Caller, database: str, model: Model) -> tuple[str, list[ToolSpec]]:
+async def brief(caller: Caller, database: str, model: Model, has_documents: bool) -> tuple[str, list[ToolSpec]]:
     """The system prompt and the tools. What changes most often comes last, to keep the start cacheable."""
+    offered = {
+        tool.name: ToolSpec(tool.name, tool.description, tool.input_schema)
+        for tool in await registry.available(caller, "chat")
+    }
+    search = [tool] if (tool := offered.pop(SEARCH_KNOWLEDGEBASE.name, None)) and has_documents else []
     if not database:
-        return f"{_WITHOUT_DATABASE}\n{_UNTRUSTED}\n\n{_date(f'{timezone.now():%A, %Y-%m-%d}', 'UTC')}", []
+        job = "\n".join([_WITHOUT_DATABASE, *[_DOCUMENTS] * len(search), _UNTRUSTED])
+        search = _lean(search, {SEARCH_KNOWLEDGEBASE.name: ["query"]}) if model.lean_tools else search
+        return f"{job}\n\n{_date(f'{timezone.now():%A, %Y-%m-%d}', 'UTC')}", search
     runner = await runner_for(caller, database)
     # Row estimates drift, and would change the prompt for nothing.
     tables = [replace(table, row_estimate=None) for table in await catalog.tables(runner) if not table.partition_of]
@@ -41,20 +53,21 @@ async def brief(caller: Caller, database: str, model: Model) -> tuple[str, list[
     overview = schema.overview(database, tables, budget=min(model.context, 60_000))  # a third of the context, at most
     ((today, zone),) = await runner.ask(_TODAY)
     about = f"Database: {database}. {runner.target.description}".strip()
-    job = _JOB if model.lean_tools else f"{_JOB}\n{_UNTRUSTED}"
+    job = _JOB if model.lean_tools else "\n".join([_JOB, *[_DOCUMENTS] * len(search), _UNTRUSTED])
     system = "\n\n".join([job, about, overview.listing() or "It has no readable tables.", _date(today, zone)])
-    tools = [
-        ToolSpec(tool.name, tool.description, tool.input_schema) for tool in await registry.available(caller, "chat")
-    ]
-    return system, _lean(tools, whole_schema=not overview.truncated) if model.lean_tools else tools
+    if not model.lean_tools:
+        return system, [*offered.values(), *search]
+    kept = {QUERY_DATABASE.name: ["query"]}
+    if overview.truncated:
+        kept[GET_SCHEMA_INFO.name] = ["table_name", "search"]
+    return system, _lean([*offered.values()], kept)
 
 
 def _date(today: str | None, zone: str | None) -> str:
     return f"Today is {today}. The time zone is {zone}."
 
 
-def _lean(tools: list[ToolSpec], *, whole_schema: bool) -> list[ToolSpec]:
-    kept = {QUERY_DATABASE.name: ["query"]} | ({} if whole_schema else {GET_SCHEMA_INFO.name: ["table_name", "search"]})
+def _lean(tools: list[ToolSpec], kept: dict[str, list[str]]) -> list[ToolSpec]:
     lean = [
         replace(
             tool,

@@ -11,9 +11,10 @@ from accounts.consumers import Consumer
 from chats import attachments, running, turns
 from chats.attachments import Upload
 from chats.narration import Narrator
-from chats.shapes import Shape, failure
+from chats.shapes import failure
 from core import sse
 from core.errors import Forbidden, Invalid, TrunklineError
+from core.shapes import Shape
 from core.tasks import spawn
 from core.wire import parse
 

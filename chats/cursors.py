@@ -1,6 +1,5 @@
 """Keyset pages of a branch, in both directions."""
 
-import base64
 from typing import Annotated
 from uuid import UUID
 
@@ -8,24 +7,13 @@ import msgspec
 from django.db.models import QuerySet
 
 from chats import models, shapes
-from chats.shapes import Message, Shape
-from core.errors import Invalid
+from chats.shapes import Message
+from core.paging import MAX_LIMIT, PageInfo, Query, decode, encode
+from core.shapes import Shape
 
-MAX_LIMIT = 200
 
-
-class PageQuery(msgspec.Struct):
-    limit: Annotated[int, msgspec.Meta(ge=1)] = 50
-    before: str = ""
-    after: str = ""
+class PageQuery(Query):
     leaf: UUID | None = None
-
-
-class PageInfo(Shape):
-    start_cursor: str | None
-    end_cursor: str | None
-    has_previous_page: bool
-    has_next_page: bool
 
 
 class MessagePage(Shape):
@@ -53,17 +41,6 @@ def page(branch: QuerySet[models.Message], query: PageQuery) -> MessagePage:
     rows = shapes.messages(branch.filter(depth__gte=start, depth__lt=end))
     first, last = (encode(_Cursor(rows[0].depth)), encode(_Cursor(rows[-1].depth))) if rows else (None, None)
     return MessagePage(rows, PageInfo(first, last, start > 0, end < length), reset)
-
-
-def encode(position: msgspec.Struct) -> str:
-    return base64.urlsafe_b64encode(msgspec.json.encode(position)).decode().rstrip("=")
-
-
-def decode[T](cursor: str, shape: type[T]) -> T:
-    try:
-        return msgspec.json.decode(base64.urlsafe_b64decode(f"{cursor}=="), type=shape)
-    except (ValueError, RecursionError):
-        raise Invalid("The cursor is not one that this server gave out.") from None
 
 
 def _depth(cursor: str) -> int:

@@ -12,25 +12,23 @@ import msgspec
 from django.db.models import Q, QuerySet
 
 from accounts.callers import Caller
-from chats import cursors, search, shapes, store
+from chats import search, shapes, store
 from chats.models import Conversation
-from core.errors import Invalid
+from core import paging
+from core.shapes import Shape
 
 type _Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 type _Place = tuple[datetime, UUID]
 
 
-class ListQuery(msgspec.Struct):
-    limit: Annotated[int, msgspec.Meta(ge=1)] = 50
-    before: str = ""
-    after: str = ""
+class ListQuery(paging.Query):
     starred: bool | msgspec.UnsetType = msgspec.UNSET
     q: Annotated[str, msgspec.Meta(max_length=500)] = ""
 
 
-class ChatPage(shapes.Shape):
+class ChatPage(Shape):
     data: list[shapes.Conversation]
-    page_info: cursors.PageInfo
+    page_info: paging.PageInfo
 
 
 class _Cursor(msgspec.Struct):
@@ -44,14 +42,12 @@ class _Cursor(msgspec.Struct):
 
 
 def page(caller: Caller, query: ListQuery) -> ChatPage:
-    if query.before and query.after:
-        raise Invalid("Give `before` or `after`, and not both.")
-    limit, chats = min(query.limit, cursors.MAX_LIMIT), store.of(caller)
+    limit, chats = min(query.limit, paging.MAX_LIMIT), store.of(caller)
     if query.starred is not msgspec.UNSET:
         chats = chats.filter(starred=query.starred)
     if query.q.strip():
         chats = chats.filter(search.matching(query.q)) if search.words(query.q) else chats.none()
-    cursor = cursors.decode(given, _Cursor) if (given := query.before or query.after) else None
+    cursor = query.one_cursor(_Cursor)
     if cursor and query.before:
         above = chats.filter(Q(updated_at__gt=cursor.at) | Q(id__gt=cursor.id), updated_at__gte=cursor.at)
         found = _placed(above.order_by("updated_at", "id")[: limit + 1])
@@ -63,9 +59,9 @@ def page(caller: Caller, query: ListQuery) -> ChatPage:
     first = last = None
     if shown:
         began = max(shown[0][0][0], cursor.began) if cursor else shown[0][0][0]
-        first, last = (cursors.encode(_Cursor(*shown[end][0], began)) for end in (0, -1))
+        first, last = (paging.encode(_Cursor(*shown[end][0], began)) for end in (0, -1))
     around = (more, True) if query.before else (cursor is not None, more)
-    return ChatPage([shapes.Conversation.of(chat) for _, chat in shown], cursors.PageInfo(first, last, *around))
+    return ChatPage([shapes.Conversation.of(chat) for _, chat in shown], paging.PageInfo(first, last, *around))
 
 
 def _below(chats: QuerySet[Conversation], cursor: _Cursor, count: int) -> list[tuple[_Place, Conversation]]:

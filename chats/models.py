@@ -184,3 +184,31 @@ class Feedback(models.Model):
 
     def __str__(self) -> str:
         return "Thumbs up" if self.rating else "Thumbs down"
+
+
+class Coach(models.Model):
+    """Who answers at /chat."""
+
+    name = models.CharField(max_length=100, unique=True)
+    active = models.BooleanField(default=False, help_text="One coach answers at a time.")
+    instructions = models.TextField(max_length=8_000, help_text="Who the coach is, and what it helps with.")
+    collections = models.ManyToManyField(
+        "documents.Collection",
+        blank=True,
+        limit_choices_to={"owner": None},
+        help_text="It searches the user's own documents, and those of these that the user may read. None means all.",
+    )
+    caution = models.TextField(max_length=1_000, blank=True, help_text="Ends every answer, word for word.")
+    caution_french = models.TextField("in French", max_length=1_000, blank=True)
+    caution_german = models.TextField("in German", max_length=1_000, blank=True)
+    caution_italian = models.TextField("in Italian", max_length=1_000, blank=True)
+
+    class Meta:
+        verbose_name_plural = "coaches"
+        constraints = [models.UniqueConstraint(fields=["active"], condition=models.Q(active=True), name="one_coach")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def caution_in(self, language: str) -> str:
+        return getattr(self, f"caution_{language}", "") or self.caution

@@ -1,7 +1,5 @@
 """Finding conversations by their words, blind to case and accents, in any language."""
 
-import re
-import unicodedata
 from typing import Any
 
 from django.db.models import BooleanField
@@ -9,16 +7,14 @@ from django.db.models.expressions import RawSQL
 
 from chats.models import Conversation
 from chats.parts import parts_of, text_of
+from core.words import split
 
-_IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"  # written without spaces, so each stands alone
-_WORD = re.compile(rf"[{_IDEOGRAPHS}]|[^\W_{_IDEOGRAPHS}]+")
-_ACCENTS = re.compile("[\u0300-\u036f]")
 # Together these keep a conversation's words within the megabyte that a tsvector holds.
 _LONGEST_WORD, _MOST_WORDS = 24, 18_000
 
 
 def words(text: str) -> list[str]:
-    found = dict.fromkeys(_WORD.findall(_ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))))
+    found = dict.fromkeys(split(text))
     return [word.encode()[:_LONGEST_WORD].decode(errors="ignore") for word in list(found)[:_MOST_WORDS]]
 
 

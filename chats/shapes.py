@@ -1,6 +1,5 @@
 """Conversations and messages as /api/v1 presents them."""
 
-from datetime import datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
@@ -9,13 +8,8 @@ from django.db.models import QuerySet
 
 from chats import models
 from chats.parts import StepResult, StoredPart, attached_to, parts_of, text_of
+from core.shapes import Shape, Timestamp, timestamp
 from llmproxy.types import Reasoning, ToolCall
-
-Timestamp = Annotated[str, msgspec.Meta(extra_json_schema={"format": "date-time"})]
-
-
-class Shape(msgspec.Struct, rename="camel"):
-    """Only these field names are camelCase: column names and tool arguments pass through as they are."""
 
 
 class Conversation(Shape):
@@ -175,7 +169,3 @@ def _steps(parts: list[StoredPart], *, running: bool) -> list[ToolStep | Reasoni
         elif isinstance(part, Reasoning) and part.text:
             steps.append(ReasoningStep(part.text))
     return steps
-
-
-def timestamp(moment: datetime) -> str:
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,4 +1,4 @@
-"""Runs a turn's tool calls, and keeps what they leave beside the answer: files, and the records it rests on."""
+"""Runs a turn's tool calls, and keeps what they leave beside the answer: files, and what it rests on."""
 
 import re
 
@@ -12,19 +12,22 @@ from chats.tree import Exchange
 from core.tasks import in_orm
 from databases.links import Link
 from databases.results import Result
+from documents.search import Passage
 from llmproxy.specs import Model
 from llmproxy.types import ToolCall
 from mcpgateway.registry import call_tool
 from mcpgateway.tool import Call
 from mcpgateway.tools.chat import Export
+from mcpgateway.tools.knowledge import Passages
 
-_FEW_RECORDS, _MOST_SOURCES = 10, 20
+_FEW_RECORDS, _MOST_SOURCES, _FEW_PASSAGES = 10, 20, 3
 
 
 class Steps:
     def __init__(self, caller: Caller, model: Model, exchange: Exchange) -> None:
         self._caller, self._model, self._exchange = caller, model, exchange
         self._linked: list[list[Link]] = []
+        self._found: list[list[Passage]] = []
         self._notes: list[str] = []
         self.files: list[Attachment] = []
 
@@ -37,6 +40,9 @@ class Steps:
         outcome = await call_tool(Call(caller, "chat", self._exchange.database, linked=linked), call.name, arguments)
         if isinstance(outcome.output, Export):
             await self._attach(outcome.output)
+        elif isinstance(outcome.output, Passages):
+            self._found.append(outcome.output.passages)
+            self._notes += filter(None, [outcome.output.notice])
         # The model wrote the query, and need not pay to read it again.
         text = outcome.output.table() if isinstance(outcome.output, Result) else outcome.text()
         if len(text) > (room := min(self._model.context // 4, 40_000)):
@@ -58,7 +64,15 @@ class Steps:
         found: dict[str, SourceLink] = {}
         for link in [*named, *few]:
             found.setdefault(link.href, SourceLink(link.href, link.title))
-        return list(found.values())[:_MOST_SOURCES]
+        pages = {one.href: SourceLink(one.href, one.title) for one in self._cited(answer)}
+        return [*list(found.values())[:_MOST_SOURCES], *pages.values()]
+
+    def _cited(self, answer: str) -> list[Passage]:
+        """Passages of the files and pages that the answer names; failing that, the best of each search."""
+        named = [one for found in self._found for one in found if _names(answer, one.document.rpartition(".")[0])]
+        paged = {one.document_id for one in named if _names_page(answer, one.page)}
+        named = [one for one in named if one.document_id not in paged or _names_page(answer, one.page)]
+        return named or [one for found in self._found for one in found[:_FEW_PASSAGES]]
 
     async def _attach(self, export: Export) -> None:
         file = Attachment(
@@ -68,6 +82,10 @@ class Steps:
         await in_orm(file.save, force_insert=True)
         self.files.append(file)
         self._notes += (f"{export.filename}: {note}" for note in export.notes)
+
+
+def _names_page(answer: str, page: int) -> bool:
+    return bool(re.search(rf"\b(pp?\.?|s\.|pag\w*\.?|seiten?)\s*(\d+\D{{1,5}}){{0,5}}{page}\b", answer))
 
 
 def _names(answer: str, mention: str) -> bool:

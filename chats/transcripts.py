@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from chats import shapes
+from core.shapes import Shape
 
 _ROWS_SHOWN = 100
 _FENCE = re.compile(r"(`{3,9}|~{3,9}) ?([\w+-]*)")
@@ -14,7 +15,7 @@ _TAG = re.compile(r"<(?=[^\s=>])")
 _ACTIVE = re.compile(r"!(?=\[)|\](?=[(:](?! ?https?://))|`(?=``)|~(?=~~)")  # each is broken by an invisible space
 
 
-class Transcript(shapes.Shape):
+class Transcript(Shape):
     chat: shapes.Conversation
     messages: list[shapes.Message]
 

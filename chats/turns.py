@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing, suppress
 from uuid import UUID
 
+import msgspec
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
@@ -22,13 +23,16 @@ from core.errors import Invalid, TrunklineError, Unavailable
 from core.rest import explain
 from core.tasks import finish, in_orm, in_storage, spawn
 from core.wire import storable
+from documents import access, search
 from llmproxy import catalog, estimates, gateway, history
 from llmproxy.replies import Reply
 from llmproxy.specs import Model
-from llmproxy.types import Delta, Event, Finish, Media, Message, Request, Start, Text, Thinking, Usage
+from llmproxy.types import Delta, Event, Finish, Media, Message, Request, Start, Text, Thinking, ToolCall, Usage
+from mcpgateway.tools.knowledge import SEARCH_KNOWLEDGEBASE
 
 LONGEST_QUESTION = 2_000
 _SAVE_RETRIES = 10
+_CLOSE_MATCH = 0.5
 
 
 async def begin(
@@ -101,7 +105,9 @@ class Turn:
 
     async def _events(self) -> AsyncGenerator[AgentEvent]:
         messages = await self._context.messages()
-        system, tools = await briefing.brief(self.caller, self.exchange.database, self.model)
+        has_documents = await in_orm(access.has_documents, self.caller)
+        system, tools = await briefing.brief(self.caller, self.exchange.database, self.model, has_documents)
+        unasked = await self._lookups() if has_documents and self.model.lean_tools and self.exchange.database else []
         # Two cache points: the schema, which many chats share, and this chat so far, which the next step repeats.
         request = Request("", [Text(system, cache="5m")], messages, tools, self.model.max_output, cache="5m")
         request.thinking, request.may_shorten, request.may_restart = Thinking("if able"), True, True
@@ -109,9 +115,18 @@ class Turn:
             yield Compressing(len(self.exchange.earlier))
             request.messages = await self._compacted(request)
             yield Compressing(0)
-        async with aclosing(agent.run(self.model, request, self._stream, self.steps.run)) as events:
+        async with aclosing(agent.run(self.model, request, self._stream, self.steps.run, unasked)) as events:
             async for event in events:
                 yield event
+
+    async def _lookups(self) -> list[ToolCall]:
+        """A small model writes worse SQL with a second tool in sight, so documents are searched for it."""
+        if not self.caller.may(SEARCH_KNOWLEDGEBASE.permission):
+            return []
+        found = await search.search(self.caller, await in_orm(access.named, self.caller, []), self.question, 2)
+        count = sum(passage.score >= _CLOSE_MATCH for passage in found.passages)
+        arguments = msgspec.json.encode({"query": self.question, "top_n": count}).decode()
+        return [ToolCall(ToolCall.new_id(), SEARCH_KNOWLEDGEBASE.name, arguments)] if count else []
 
     async def _compacted(self, request: Request) -> list[Message]:
         """The history shrinks to half of its room and is stored so, which leaves room for many turns to come."""

@@ -9,11 +9,12 @@ import msgspec
 from django.db import transaction
 
 from accounts.callers import Caller
-from chats import search, shapes, store, tree
+from chats import search, store, tree
 from chats.compaction.wire import message_of
 from chats.models import Conversation, Message
 from chats.parts import StepResult, StoredPart, parts_of, text_of
 from core.errors import Invalid
+from core.shapes import timestamp
 from core.wire import parse, storable
 from llmproxy.types import Text, ToolCall, ToolResult
 
@@ -24,7 +25,7 @@ def presented(row: Message) -> msgspec.Raw | Json:
     if row.verbatim:
         return msgspec.Raw(row.verbatim)
     parts = parts_of(row)
-    message: Json = {"role": row.role, "content": text_of(parts), "timestamp": shapes.timestamp(row.created_at)}
+    message: Json = {"role": row.role, "content": text_of(parts), "timestamp": timestamp(row.created_at)}
     if row.role == "assistant":
         activity = [{"type": "tool", "name": part.name} for part in parts if isinstance(part, ToolCall)]
         message |= {"model": row.model, "activity": activity} | ({"isError": True} if row.error else {})

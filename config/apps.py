@@ -15,12 +15,14 @@ def define_permissions(*, apps: Any = apps, **_: Any) -> None:
     """The permissions that come from code rather than from a model."""
     from accounts.permissions import define
     from chats import store
+    from documents import access
     from llmproxy import catalog, specs
     from mcpgateway.registry import TOOLS
 
     if "accounts" not in apps.all_models:  # migrated backwards
         return
     define(store.PERMISSION, "Can chat", for_members=True)
+    define(access.UPLOAD, "Can upload documents", for_members=True)
     for family in catalog.FAMILIES:
         define(specs.permission(family), f"Can use {family} models", for_members=True)
     define(specs.UNLISTED, "Can call models that are not listed, as provider/model", for_members=True)

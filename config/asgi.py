@@ -25,7 +25,7 @@ connection.close()
 router: Any = ProtocolTypeRouter(
     {
         "http": URLRouter([*routing.urlpatterns(), re_path("", bounded(django_application))]),
-        "websocket": routing.no_websockets,
+        "websocket": URLRouter(routing.socket_patterns()),
     }
 )
 application = routing.with_shortcuts(ProxyHeadersMiddleware(router, settings.TRUSTED_PROXIES))

@@ -2,16 +2,18 @@
 
 import inspect
 import re
-from typing import Any
+from typing import Any, cast
 
 import msgspec
-from django.urls import URLPattern, path
+from django.urls import URLPattern, path, re_path
 
 from accounts.consumers import Consumer, Receive, Send
+from chats.coach.consumers import CoachConsumer, CoachSocket
 from chats.compaction.api import CompactConsumer
 from chats.consumers import StopConsumer, StreamConsumer
 from core import openapi
 from databases.api import SelectConsumer
+from documents.upload import UploadConsumer
 from llmproxy.dialects import anthropic, embeddings, openai, pgedge, pgedge_listings, standard
 from mcpgateway.consumers import McpConsumer, ToolConsumer
 
@@ -22,6 +24,8 @@ HOT_LANE: dict[str, type[Consumer]] = {
     "api/databases/select": SelectConsumer,
     "api/v1/chats/<uuid:chat_id>/stream": StreamConsumer,
     "api/v1/chats/<uuid:chat_id>/stop": StopConsumer,
+    "chat": CoachConsumer,
+    "upload": UploadConsumer,
     "api/chat/compact": CompactConsumer,
     "api/llm/v1/chat": pgedge.WholeConsumer,
     "api/llm/v1/chat/stream": pgedge.StreamConsumer,
@@ -42,7 +46,11 @@ def urlpatterns() -> list[URLPattern]:
     return [path(route, consumer.as_asgi()) for route, consumer in routes.items()]
 
 
-async def no_websockets(scope: dict[str, Any], receive: Receive, send: Send) -> None:
+def socket_patterns() -> list[URLPattern]:
+    return [path("chat", CoachSocket.as_asgi()), re_path("", cast(Any, _no_socket))]
+
+
+async def _no_socket(scope: dict[str, Any], receive: Receive, send: Send) -> None:
     await receive()
     await send({"type": "websocket.close"})
 
@@ -96,6 +104,8 @@ def _operation(route: str, consumer: type[Consumer]) -> dict[str, Any]:
             }
         )
     success = _content(consumer.reply_shape) if consumer.reply_shape else {"text/event-stream": {"schema": {}}}
+    if consumer.event_shape:
+        success |= _content(consumer.event_shape, "text/event-stream")
     operation: dict[str, Any] = {
         "description": inspect.getdoc(consumer),
         "tags": [consumer.__module__.partition(".")[0]],
@@ -109,9 +119,12 @@ def _operation(route: str, consumer: type[Consumer]) -> dict[str, Any]:
     if consumer.empty_status:
         operation["responses"][str(consumer.empty_status)] = {"description": "There is nothing to send."}
     if consumer.request_shape:
-        operation["requestBody"] = {"required": True, "content": _content(consumer.request_shape)}
+        operation["requestBody"] = {
+            "required": True,
+            "content": _content(consumer.request_shape, consumer.request_type),
+        }
     return operation
 
 
-def _content(shape: Any) -> dict[str, Any]:
-    return {"application/json": {"schema": openapi.schema(shape)}}
+def _content(shape: Any, media_type: str = "application/json") -> dict[str, Any]:
+    return {media_type: {"schema": openapi.schema(shape)}}

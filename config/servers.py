@@ -5,15 +5,19 @@ import gc
 import resource
 import signal
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
+
+from django.conf import settings
 
 from core import tasks
 from core.errors import Unavailable
 from llmproxy import catalog
 
 DRAIN_SECONDS = 5
+
+type Background = list[Callable[[], Coroutine[Any, Any, None]]]
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -29,10 +33,14 @@ def listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def run_uvicorn(application: Any, listener: socket.socket) -> None:
+def run_uvicorn(application: Any, listener: socket.socket, background: Background) -> None:
     import uvicorn
 
     class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            await super().startup(sockets)
+            begin(background)
+
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
             # Turns are stopped just before their connections are, so that each stream can still say why it ends.
             stopping = asyncio.get_running_loop().call_later(DRAIN_SECONDS, tasks.cancel)
@@ -44,7 +52,9 @@ def run_uvicorn(application: Any, listener: socket.socket) -> None:
         application,
         http="config.http:Protocol",
         lifespan="off",
-        ws="none",
+        ws="websockets-sansio",
+        ws_max_size=settings.BODY_LIMIT,
+        ws_per_message_deflate=False,
         log_config=None,
         access_log=False,
         proxy_headers=False,  # config.asgi reads them, under either server
@@ -58,7 +68,7 @@ def run_uvicorn(application: Any, listener: socket.socket) -> None:
     Server(config).run([listener, *(listener.dup() for _ in range(31))])
 
 
-def run_daphne(application: Any, listener: socket.socket) -> None:
+def run_daphne(application: Any, listener: socket.socket, background: Background) -> None:
     from daphne.endpoints import build_endpoint_description_strings
     from daphne.server import twisted_loop
     from twisted.internet.error import ReactorNotRunning
@@ -78,12 +88,18 @@ def run_daphne(application: Any, listener: socket.socket) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             twisted_loop.add_signal_handler(number, stop)
+    twisted_loop.call_soon(begin, background)
     server.run()
     # Daphne's own cancelling gives up at the first connection that is between requests.
     for connection in server.connections.values():
         if (request := connection.get("application_instance")) and not request.cancelling():
             request.cancel()
     twisted_loop.run_until_complete(_wind_down())
+
+
+def begin(background: Background) -> None:
+    for work in background:
+        tasks.spawn(work())
 
 
 async def _wind_down() -> None:
@@ -94,4 +110,4 @@ async def _wind_down() -> None:
     await catalog.close()
 
 
-SERVERS: dict[str, Callable[[Any, socket.socket], None]] = {"uvicorn": run_uvicorn, "daphne": run_daphne}
+SERVERS: dict[str, Callable[[Any, socket.socket, Background], None]] = {"uvicorn": run_uvicorn, "daphne": run_daphne}

@@ -138,6 +138,7 @@ RATES: dict[str, tuple[int, int]] = {
     "sign-in": (30, 60),  # per address: checking a password is slow on purpose
 }
 BODY_LIMIT = DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 2**20
+DATA_UPLOAD_MAX_NUMBER_FILES = 500
 HEARTBEAT_SECONDS = env.number("TRUNKLINE_HEARTBEAT_SECONDS", 15, least=1)
 
 # Where `trunkline mcp` finds the server
@@ -164,6 +165,7 @@ INSTALLED_APPS = [
     "chats",
     "mcpgateway",
     "databases",
+    "documents",
     "llmproxy",
     "accounts",
     "unfold",
@@ -176,6 +178,7 @@ INSTALLED_APPS = [
     "servestatic",
     "django.contrib.staticfiles",
     "axes",
+    "procrastinate.contrib.django",
     "rest_framework",
     "drf_spectacular",
     "drf_spectacular_sidecar",

@@ -9,6 +9,7 @@ from chats.api import chats, debug, messages, pgedge, profile
 from config import health
 from core.downloads import FileDownload
 from databases import api as databases
+from documents import api as documents
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="debug-chat")),
@@ -30,6 +31,11 @@ urlpatterns = [
     path("api/v1/chats/<uuid:chat_id>/messages", messages.Messages.as_view()),
     path("api/v1/chats/<uuid:chat_id>/messages/<uuid:message_id>/feedback", messages.Rating.as_view()),
     path("api/v1/chats/<uuid:chat_id>/attachments/<uuid:attachment_id>/url", messages.AttachmentUrl.as_view()),
+    path("api/v1/collections", documents.Collections.as_view()),
+    path("api/v1/documents", documents.Documents.as_view()),
+    path("api/v1/documents/<uuid:document_id>", documents.OneDocument.as_view()),
+    path("api/v1/documents/<uuid:document_id>/download", documents.DocumentFile.as_view()),
+    path("docs", documents.AllDocuments.as_view()),
     path("api/v1/models", profile.Models.as_view()),
     path("api/v1/me/permissions", profile.Permissions.as_view()),
     path("api/conversations", pgedge.Conversations.as_view()),

@@ -1,4 +1,4 @@
-"""Serves the files in the data folder to whoever holds a signed link."""
+"""Sends stored files, such as those in the data folder to whoever holds a signed link."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -12,6 +12,7 @@ from rest_framework.views import APIView
 
 from core import files
 from core.storage import disk
+from core.storage.base import Download
 
 
 class _Pieces:
@@ -31,13 +32,16 @@ class FileDownload(APIView):
     def get(self, request: Request, token: str) -> StreamingHttpResponse:
         """Download a file. The link is its own proof of access, until it expires."""
         key, download = disk.linked(token, files.LINK_SECONDS)
-        file = files.opened(key)
-        headers = {
-            "Content-Type": download.media_type,
-            "Content-Length": str(file.size),
-            "Content-Disposition": download.disposition,
-            "Content-Security-Policy": "default-src 'none'; sandbox",
-            "X-Content-Type-Options": "nosniff",
-            "Cache-Control": f"private, max-age={files.LINK_SECONDS}",
-        }
-        return StreamingHttpResponse(_Pieces(file), headers=headers)
+        return response(key, download, {"Cache-Control": f"private, max-age={files.LINK_SECONDS}"})
+
+
+def response(key: str, download: Download, more_headers: dict[str, str]) -> StreamingHttpResponse:
+    file = files.opened(key)
+    headers = {
+        "Content-Type": download.media_type,
+        "Content-Length": str(file.size),
+        "Content-Disposition": download.disposition,
+        "Content-Security-Policy": "default-src 'none'; sandbox",
+        "X-Content-Type-Options": "nosniff",
+    }
+    return StreamingHttpResponse(_Pieces(file), headers=headers | more_headers)

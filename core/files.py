@@ -1,6 +1,7 @@
 """Stored files, in the data folder or on S3. Every function blocks, so call it in a thread."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -72,6 +73,11 @@ def _explained(action: str) -> Iterator[None]:
         cause = _storage.cause(error)
         logger.warning("Cannot %s: %s", action, cause)
         raise Unavailable(f"Cannot {action}: {cause}. Try again, or tell an administrator.") from None
+
+
+def plain_name(given: str) -> str:
+    """A file's name as a client gave it, without folders or control characters."""
+    return re.sub(r"[\x00-\x1f\x7f]", "", re.split(r"[/\\]", given)[-1]).strip()[-255:]
 
 
 def attachment_key(attachment_id: UUID) -> str:

@@ -17,6 +17,8 @@ from llmproxy.types import EmbeddingRequest, Event, Request, Start, Thinking, Us
 _SHORTEST_REPLY = 16
 _MOST_INPUTS = 2_048
 _tool_name = re.compile(r"[a-zA-Z0-9_-]{1,128}").fullmatch
+_FIXED_TEMPERATURE = re.compile(r"claude-opus-(4-[7-9]|[5-9])|^(o\d|gpt-5(-mini|-nano)?($|-20))")
+_fixed_temperature: set[str] = set()  # vendors keep adding such models, so a refusal is remembered too
 
 
 async def stream(caller: Caller, route: str, model: Model, request: Request) -> AsyncGenerator[list[Event]]:
@@ -44,6 +46,10 @@ async def stream(caller: Caller, route: str, model: Model, request: Request) -> 
                     await batches.aclose()
             return
         except TrunklineError as error:
+            if request.loose_temperature and not started and error.status == 400 and "temperature" in str(error):
+                _fixed_temperature.add(model.full_name)
+                request = _without_temperature(request)
+                continue
             if started and not request.may_restart:
                 raise
             tries = tries or Tries(caller)
@@ -86,6 +92,11 @@ async def count(caller: Caller, model: Model, request: Request) -> tuple[int, bo
     return (estimates.TYPICAL.request(prepared), True) if counted is None else (counted, False)
 
 
+def _without_temperature(request: Request) -> Request:
+    options = {name: value for name, value in request.options.items() if name != "temperature"}
+    return replace(request, options=options, loose_temperature=False)
+
+
 def _prepared(model: Model, request: Request) -> Request:
     if model.embeds:
         raise Invalid(f"{model.id} is an embedding model, and cannot chat.")
@@ -99,6 +110,9 @@ def _prepared(model: Model, request: Request) -> Request:
     max_tokens = request.max_tokens or (model.max_output if provider.needs_max_tokens else 0)
     if request.thinking and request.thinking.mode == "if able":
         request = replace(request, thinking=Thinking("any") if model.thinks else None)
+    fixed = model.full_name in _fixed_temperature or _FIXED_TEMPERATURE.search(model.vendor_id)
+    if request.loose_temperature and (fixed or request.effort or (request.thinking and "claude" in model.vendor_id)):
+        request = _without_temperature(request)
     if request.may_shorten:
         max_tokens = min(max_tokens, model.max_output)
     return replace(

@@ -46,6 +46,7 @@ class Model:
     max_output: int
     prices: Prices | None
     embeds: bool = False
+    unrelated_below: float = -1  # the cosine under which two texts have nothing to do with each other, where known
     thinks: bool = False  # when asked to; others think unasked, or not at all
     fallback: str = ""
     max_steps: int = 12
@@ -83,7 +84,7 @@ def plain(provider: Provider, name: str, vendor_id: str = "") -> Model:
 
 
 def built_in_embedder(provider: Provider) -> Model:
-    return replace(plain(provider, builds.ENCODER.partition("/")[2]), context=512, embeds=True)
+    return replace(plain(provider, builds.ENCODER.partition("/")[2]), context=512, embeds=True, unrelated_below=0.6)
 
 
 def known(provider: Provider) -> Iterator[Model]:

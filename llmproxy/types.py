@@ -125,6 +125,7 @@ class Request(Cacheable):
     betas: str = ""  # Anthropic's switches for some of its options
     may_shorten: bool = False  # `max_tokens` may be lowered to suit a budget or a fallback
     may_restart: bool = False  # the caller can withdraw output, so a failure after some is tried again too
+    loose_temperature: bool = False  # it is left out for a model that would refuse it
     context: int = 0  # the model's, in tokens
 
 

@@ -15,7 +15,7 @@ from databases import selection
 from databases.errors import OutcomeUnknown, Refused, SqlError
 from databases.targets import granted
 from mcpgateway.tool import Call, Output, Tool
-from mcpgateway.tools import chat, connections, dba, queries, resources
+from mcpgateway.tools import chat, connections, dba, knowledge, queries, resources
 
 _ALL: list[Tool[Any]] = [
     chat.ASK_USER_TO_CHOOSE,
@@ -27,6 +27,7 @@ _ALL: list[Tool[Any]] = [
     connections.LIST_DATABASE_CONNECTIONS,
     queries.QUERY_DATABASE,
     resources.READ_RESOURCE,
+    knowledge.SEARCH_KNOWLEDGEBASE,
     connections.SELECT_DATABASE_CONNECTION,
     dba.SUGGEST_INDEXES,
     dba.TOP_QUERIES,

@@ -16,6 +16,7 @@ from accounts.rest import AuthenticatedView
 from chats import listing, shapes, store, tree
 from chats.transcripts import Transcript
 from core import openapi
+from core.shapes import Done
 from core.wire import parse, parse_query
 
 type Title = Annotated[str, msgspec.Meta(max_length=200)]
@@ -37,10 +38,6 @@ class ChatIds(msgspec.Struct):
 
 class ChatsToDelete(msgspec.Struct):
     ids: Annotated[list[UUID], msgspec.Meta(max_length=1_000)]
-
-
-class Done(msgspec.Struct):
-    status: str = "ok"
 
 
 class DeletedCount(Done):

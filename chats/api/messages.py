@@ -9,17 +9,17 @@ from rest_framework.response import Response
 
 from accounts.rest import AuthenticatedView
 from chats import cursors, shapes, store, tree
-from chats.api.chats import Done
 from core import files, openapi
 from core.errors import NotFound
+from core.shapes import Done, Shape
 from core.wire import parse, parse_query
 
 
-class BranchChoice(shapes.Shape):
+class BranchChoice(Shape):
     message_id: UUID
 
 
-class Leaf(shapes.Shape):
+class Leaf(Shape):
     leaf_id: UUID
 
 

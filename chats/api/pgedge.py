@@ -11,9 +11,9 @@ from rest_framework.response import Response
 from accounts.rest import AuthenticatedView
 from chats import store, tree, verbatim
 from chats.models import Conversation
-from chats.shapes import Timestamp, timestamp
 from core import openapi
 from core.errors import Invalid
+from core.shapes import Timestamp, timestamp
 from core.wire import parse, whole_characters
 
 type _Name = Annotated[str, msgspec.Meta(max_length=300)] | None

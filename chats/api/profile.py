@@ -7,8 +7,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from accounts.rest import AuthenticatedView
-from chats.shapes import Shape
 from core import openapi
+from core.shapes import Shape
 from llmproxy import catalog
 from llmproxy.specs import Model
 

@@ -1,11 +1,14 @@
 """The demo: a database beside Trunkline's own, read through a role that can reach nothing else."""
 
+import asyncio
+import io
 import secrets
 from collections.abc import Iterable
 from pathlib import Path
 
 import psycopg
 from django.conf import settings
+from django.contrib.auth.models import Group
 from django.utils import timezone
 from psycopg.sql import SQL, Identifier, Literal
 
@@ -16,8 +19,10 @@ from core.conninfo import connect_own, reason
 from core.errors import Invalid
 from databases import registration
 from databases.models import Database
+from documents import library
+from documents.models import Collection
 
-NAME = "demo"
+NAME, READERS = "demo", "Demo readers"
 _LOCK = int.from_bytes(b"tl-demo")
 
 
@@ -36,8 +41,25 @@ def seed(grant: Iterable[User] = ()) -> None:
             registration.save(database, grant := list(grant))
             with connect_own(dbname=name) as demo:
                 examples.add(demo, NAME, {*grant, users.first_admin()})
+            _add_documents(grant)
     except psycopg.errors.InsufficientPrivilege as error:
         raise Invalid(f"The demo needs a role with CREATEDB and CREATEROLE: {reason(error)}.") from None
+
+
+def _add_documents(readers: list[User]) -> None:
+    """Only to a new collection, so that documents which are deleted stay deleted."""
+    group = Group.objects.get_or_create(name=READERS)[0]
+    group.user_set.add(*readers)
+    if Collection.objects.filter(owner=None, name__iexact=NAME).exists():
+        return
+    collection = Collection.objects.create(name=NAME)
+    collection.readers.add(group)
+
+    async def add(path: Path) -> None:
+        await library.add(collection, None, path.name, "", io.BytesIO(await asyncio.to_thread(path.read_bytes)))
+
+    for path in sorted(Path(__file__).with_name("documents").glob("*.md")):
+        asyncio.run(add(path))
 
 
 def _with_new_login(own: psycopg.Connection, name: str) -> Database:

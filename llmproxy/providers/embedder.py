@@ -1,6 +1,7 @@
 """The built-in embedding model, which runs in one child process and downloads on first use."""
 
 import asyncio
+import time
 from asyncio.subprocess import PIPE, Process
 
 import msgspec
@@ -12,6 +13,7 @@ from llmproxy.providers.base import Account, Provider
 from llmproxy.types import EmbeddingRequest
 
 _AT_ONCE = 4  # a search waits for no more than this many of a document's passages
+_PAUSE = 30  # seconds before a download that failed is tried again
 
 
 class Embedder(Provider):
@@ -22,9 +24,16 @@ class Embedder(Provider):
         super().__init__(Account("local", "local"))
         self._child: Process | None = None
         self._one_at_a_time = asyncio.Lock()
+        self._problem, self._failed_at = "", 0.0
+
+    def warm_up(self, *, wait: bool = False) -> None:
+        if not self._one_at_a_time.locked():
+            spawn(self._encode([]))
 
     def waiting_for(self) -> str:
-        return "" if builds.ENCODER_FOLDER.exists() else "The built-in embedding model (230 MB) is not downloaded yet."
+        if builds.ENCODER_FOLDER.exists():
+            return ""
+        return self._problem or "The built-in embedding model (230 MB) is downloading."
 
     async def close(self) -> None:
         if self._child and self._child.returncode is None:
@@ -39,14 +48,15 @@ class Embedder(Provider):
             # Shielded, so that a caller who leaves does not leave a reply for the next one to read.
             encoded = await asyncio.shield(spawn(self._encode(texts[start : start + _AT_ONCE])))
             if encoded.error:
-                cause = encoded.error.partition("\n")[0][:300].rstrip(".")
-                raise Unavailable(f"The built-in embedding model is not to be had ({cause}).")
+                raise Unavailable(encoded.error)
             vectors += encoded.vectors
             tokens += encoded.tokens
         return vectors, tokens
 
     async def _encode(self, texts: list[str]) -> messages.Encoded:
         async with self._one_at_a_time:
+            if self._problem and self.waiting_for() and time.monotonic() < self._failed_at + _PAUSE:
+                return messages.Encoded(error=self._problem)
             if self._child is None or self._child.returncode is not None:
                 self._child = await asyncio.create_subprocess_exec(
                     *messages.command("encoder"),
@@ -60,5 +70,8 @@ class Embedder(Provider):
             line = await self._child.stdout.readline()
             encoded = msgspec.json.decode(line or b'{"error": "its process ended"}', type=messages.Encoded)
             if encoded.error:
+                cause = encoded.error.partition("\n")[0][:300].rstrip(".")
+                self._problem = encoded.error = f"The built-in embedding model could not be loaded ({cause})."
+                self._failed_at = time.monotonic()
                 await self.close()
             return encoded

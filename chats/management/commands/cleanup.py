@@ -15,8 +15,9 @@ from chats import attachments, store
 from chats.models import Attachment, Conversation, LoggedEvents
 from core import files
 from databases.exports import SCRATCH
+from documents.models import Document
 
-_KEY = re.compile(r"attachments/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(\.image)?")
+_KEY = re.compile(r"\w+/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(\.image)?")
 _KEPT = timedelta(days=30)
 _GRACE = timedelta(hours=1)  # a file is stored just before its row is
 
@@ -48,7 +49,11 @@ class Command(BaseCommand):
             shutil.rmtree(path)
         self.stdout.write(f"{verb} what {len(left)} interrupted exports left behind.")
 
-        orphans = [file for file in _orphans() if file.modified < now - _GRACE]
+        orphans = [
+            file
+            for file in (*_orphans("attachments", Attachment), *_orphans("documents", Document))
+            if file.modified < now - _GRACE
+        ]
         for file in () if dry_run else orphans:
             files.delete(file.key)
         self.stdout.write(
@@ -56,11 +61,11 @@ class Command(BaseCommand):
         )
 
 
-def _orphans() -> Iterator[files.Stored]:
+def _orphans(folder: str, model: type[Attachment | Document]) -> Iterator[files.Stored]:
     """Only names that Trunkline gives: a bucket may hold others' files too."""
-    ours = ((file, found[1]) for file in files.listing("attachments") if (found := _KEY.fullmatch(file.key)))
+    ours = ((file, found[1]) for file in files.listing(folder) if (found := _KEY.fullmatch(file.key)))
     for batch in itertools.batched(ours, 1_000):
         known = {
-            str(one) for one in Attachment.objects.filter(pk__in=[one for _, one in batch]).values_list("pk", flat=True)
+            str(one) for one in model.objects.filter(pk__in=[one for _, one in batch]).values_list("pk", flat=True)
         }
         yield from (file for file, one in batch if one not in known)

@@ -8,7 +8,7 @@ from config import demo
 
 
 class Command(BaseCommand):
-    help = "Add the demo database, a music-royalty business, and example chats. What is already there is left as it is."
+    help = "Add the demo database, a music-royalty business, with documents and example chats. What is there stays."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--grant", action="append", default=[], metavar="USER", help="may be repeated")

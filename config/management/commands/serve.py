@@ -11,6 +11,7 @@ from accounts import users
 from accounts.views import sign_in_link
 from config import demo, servers, startup
 from core.errors import Invalid
+from documents import jobs
 
 
 class Command(BaseCommand):
@@ -23,6 +24,7 @@ class Command(BaseCommand):
         parser.add_argument("--port", type=int, default=8000)
         parser.add_argument("--workers", type=int, default=1)
         parser.add_argument("--server", choices=servers.SERVERS, default="uvicorn")
+        parser.add_argument("--no-jobs", action="store_true", help="leave background jobs to `trunkline worker`")
 
     def handle(self, *, host: str, port: int, workers: int, server: str, **options: Any) -> None:
         if workers != 1:
@@ -47,4 +49,4 @@ class Command(BaseCommand):
         # From here on a signal is the normal way to stop. uvicorn raises it again once it has shut down.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: sys.exit(0))
-        servers.SERVERS[server](application, listener)
+        servers.SERVERS[server](application, listener, [] if options["no_jobs"] else [jobs.work])

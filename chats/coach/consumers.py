@@ -1,0 +1,114 @@
+"""/chat, as server-sent events, as one JSON reply, and as a WebSocket."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+
+import msgspec
+
+from accounts import ratelimits, sessions, tokens
+from accounts.callers import Caller
+from accounts.consumers import Consumer
+from chats.coach import answers
+from chats.coach.shapes import CoachReply, CoachRequest, Frame
+from core import sse
+from core.errors import Forbidden, TooLarge, TrunklineError, Unauthenticated
+from core.rest import explain
+from core.tasks import in_orm
+from core.wire import parse, whole_characters
+
+_MOST_WAITING = 4  # questions on one socket
+
+
+class CoachConsumer(Consumer):
+    """Ask the coach, which answers from documents and stores nothing. The same path takes a WebSocket."""
+
+    rates = ("stream",)
+    request_shape, reply_shape, event_shape = CoachRequest, CoachReply, Frame
+    _full = ""
+
+    async def handle(self, caller: Caller, body: bytes) -> None:
+        asked = parse(whole_characters(body), CoachRequest)
+        if asked.stream:
+            await self.stream(self.frames(caller, asked), sse.data)
+        else:
+            await self.reply(await answers.whole(caller, asked))
+
+    async def frames(self, caller: Caller, asked: CoachRequest) -> AsyncGenerator[Frame]:
+        async with aclosing(answers.frames(caller, asked)) as frames:
+            async for frame in frames:
+                self._full = frame.full
+                yield frame
+
+    def failure(self, error: TrunklineError) -> Frame:
+        return Frame("", self._full, True, error=str(error))
+
+    def error_frame(self, error: TrunklineError) -> bytes:
+        return sse.data(self.failure(error))
+
+
+class CoachSocket(CoachConsumer):
+    """Answers one question after another. A question that fails gets an error frame, and the socket stays open."""
+
+    async def serve(self) -> None:
+        await self._receive()
+        try:
+            await self.authenticate()
+        except TrunklineError:
+            return await self._send({"type": "websocket.close"})  # which is a 403
+        await self._send({"type": "websocket.accept"})
+        questions = asyncio.Queue[bytes](_MOST_WAITING)
+        answering = asyncio.create_task(self._answer_all(questions))
+        try:
+            while (event := await self._receive())["type"] == "websocket.receive":
+                questions.put_nowait(event.get("bytes") or (event.get("text") or "").encode())
+        except asyncio.QueueFull:
+            await self._close("Too many questions are waiting for their answers.")
+        finally:
+            answering.cancel()
+
+    async def authenticate(self) -> Caller:
+        """A page of any site can open a socket with the user's cookies, so its origin stands in for the CSRF token."""
+        request = self.django_request(method="GET", scheme="https" if self.scope.get("scheme") == "wss" else "http")
+        if b"origin" in self.headers and not sessions.is_same_origin(request):
+            raise Forbidden("Pages of that origin may not call this server.")
+        if authorization := self.headers.get(b"authorization"):
+            return await tokens.abearer(authorization)
+        if b"origin" not in self.headers:
+            raise Unauthenticated(sessions.NO_CREDENTIALS)
+        return await in_orm(sessions.signed_in, request)
+
+    async def _answer_all(self, questions: asyncio.Queue[bytes]) -> None:
+        with suppress(OSError):  # the client has gone
+            while True:
+                body, self._full = await questions.get(), ""
+                try:
+                    await self._answer(body)
+                except OSError:
+                    raise
+                except Exception as error:
+                    await self._say(self.failure(known := explain(error)))
+                    if isinstance(known, Unauthenticated):
+                        return await self._close("Sign in again.")
+
+    async def _answer(self, body: bytes) -> None:
+        caller = await self.authenticate()  # again, since a socket can outlast a token or a session
+        await ratelimits.of(caller, self.rates).aspend()
+        if len(body) > self.body_limit:
+            raise TooLarge(self.body_limit, "The message")
+        asked = parse(whole_characters(body), CoachRequest)
+        if asked.stream:
+            async with aclosing(self.frames(caller, asked)) as frames:
+                async for frame in frames:
+                    await self._say(frame)
+        else:
+            reply = await answers.whole(caller, asked)
+            await self._say(
+                msgspec.to_builtins(reply) | {"content": reply.response, "full": reply.response, "done": True}
+            )
+
+    async def _say(self, content: object) -> None:
+        await self._send({"type": "websocket.send", "text": msgspec.json.encode(content).decode()})
+
+    async def _close(self, reason: str) -> None:
+        await self._send({"type": "websocket.close", "code": 4008, "reason": reason})

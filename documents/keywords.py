@@ -1,0 +1,68 @@
+"""The keyword index: a document's passages and terms go in, and come out, together with BM25's counts."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from django.db import connection
+
+from core.words import split
+from documents.chunks import Chunk
+from documents.models import Document
+
+# Those that PostgreSQL has both a stemmer and stop words for. The first wins a tie.
+LANGUAGES = """english french german italian spanish portuguese dutch swedish danish norwegian finnish hungarian turkish
+    russian""".split()
+_LONGEST_WORD = 40
+# Letters that Unicode does not take apart, and invisible marks inside a word.
+_SPELLINGS = {"œ": "oe", "æ": "ae", "ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "\xad": "", "\u02bc": "'"}
+_SPELLED = re.compile(f"[{''.join(_SPELLINGS)}]")
+_ADD, _REMOVE = (Path(__file__).with_name(f"keywords_{name}.sql").read_text() for name in ("add", "remove"))
+
+
+def words(text: str) -> list[str]:
+    return [word[:_LONGEST_WORD] for word in split(_SPELLED.sub(lambda found: _SPELLINGS[found[0]], text.lower()))]
+
+
+def languages(sample: Sequence[str]) -> list[tuple[str, int]]:
+    """Each language, with how many of the words are its stop words, the likeliest first."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """SELECT language, coalesce(sum(times) FILTER (WHERE ts_lexize(stemmer, word) = '{}'), 0)::int AS votes
+               FROM (SELECT word, count(*) AS times FROM string_to_table(%s, ' ') AS word
+                     GROUP BY word ORDER BY times DESC, word LIMIT 200) AS commonest,
+                    (SELECT language, place, (language || '_stem')::regdictionary AS stemmer
+                     FROM unnest(%s::text[]) WITH ORDINALITY AS known(language, place) OFFSET 0) AS known
+               GROUP BY language, place ORDER BY votes DESC, place""",
+            [" ".join(sample) or "_", LANGUAGES],
+        )
+        return list(cursor.fetchall())
+
+
+def spoken(text: str) -> str:
+    """A short text's language, or nothing if its words leave that open."""
+    (first, votes), (_, second), *_ = languages(words(text))
+    return first if votes > second else ""
+
+
+def add(document: Document, chunks: list[Chunk], worded: list[list[str]]) -> None:
+    """Call it, and `remove`, in a transaction that has locked the collection."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT nextval('documents_chunk_id_seq') FROM generate_series(1, %s)", [len(chunks)])
+        ids = [row[0] for row in cursor.fetchall()]
+        with cursor.copy("COPY documents_chunk (id, collection_id, document_id, page, text) FROM STDIN") as copy:
+            for chunk_id, chunk in zip(ids, chunks, strict=True):
+                copy.write_row((chunk_id, document.collection_id, document.id, *chunk))
+        about: dict[str, Any] = {
+            "collection": document.collection_id,
+            "document": document.id,
+            "language": document.language,
+        }
+        cursor.execute(_ADD, about | {"ids": ids, "words": "|".join(map(" ".join, worded))})
+
+
+def remove(collection_id: int, document_ids: list[UUID]) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(_REMOVE, {"collection": collection_id, "documents": document_ids})

@@ -1,0 +1,102 @@
+from typing import Any
+
+from django.db import DatabaseError, migrations
+
+from core.errors import Unavailable
+
+_LANGUAGES = """english french german italian spanish portuguese dutch swedish danish norwegian finnish hungarian turkish
+    russian""".split()
+
+_TABLES = """
+CREATE TABLE documents_chunk (
+    id bigserial PRIMARY KEY,
+    collection_id bigint NOT NULL,
+    document_id uuid NOT NULL REFERENCES documents_document ON DELETE CASCADE,
+    page integer NOT NULL,
+    text text NOT NULL
+);
+CREATE INDEX ON documents_chunk (document_id, id);
+
+-- In how many of a collection's passages a term stands.
+CREATE TABLE documents_term (
+    collection_id bigint NOT NULL REFERENCES documents_collection ON DELETE CASCADE,
+    term text COLLATE "C" NOT NULL,
+    chunks integer NOT NULL,
+    PRIMARY KEY (collection_id, term)
+) WITH (fillfactor = 80);
+
+-- A document's passages that hold a term: how often each does, and how many words it has.
+CREATE TABLE documents_posting (
+    collection_id bigint NOT NULL,
+    document_id uuid NOT NULL REFERENCES documents_document ON DELETE CASCADE,
+    term text COLLATE "C" NOT NULL,
+    chunk_ids bigint[] NOT NULL,
+    counts smallint[] NOT NULL,
+    lengths smallint[] NOT NULL,
+    PRIMARY KEY (collection_id, term, document_id)
+);
+CREATE INDEX ON documents_posting (document_id);
+
+-- Of unit length. Each space gets an HNSW index when its first vector comes.
+CREATE TABLE documents_vector (
+    chunk_id bigint PRIMARY KEY REFERENCES documents_chunk ON DELETE CASCADE,
+    collection_id bigint NOT NULL,
+    space bigint NOT NULL,
+    embedding halfvec NOT NULL
+);
+ALTER TABLE documents_vector ALTER embedding SET STORAGE MAIN;
+CREATE INDEX ON documents_vector (collection_id, space);
+
+-- Words come without accents, so that none can matter. The endings that a stemmer knows only with theirs get it back.
+CREATE FUNCTION documents_term(language text, word text) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT left(language, 3) || ':' || coalesce((ts_lexize(('documents_' || language)::regdictionary, CASE language
+        WHEN 'french' THEN regexp_replace(regexp_replace(regexp_replace(word,
+            'e(es?)$', 'é\\1'), '(?<=it)e(s?)$', 'é\\1'), '(?<=i)e(res?|rement)$|e(rent)$', 'è\\1\\2')
+        WHEN 'italian' THEN regexp_replace(word, 'ita$', 'ità')
+        WHEN 'spanish' THEN regexp_replace(word, 'cion$', 'ción')
+        WHEN 'portuguese' THEN regexp_replace(regexp_replace(word, 'cao$', 'ção'), 'coes$', 'ções')
+        ELSE word
+    END))[1], word)
+$$;
+
+-- BM25's weight for a term's count, with k1 = 1.2 and b = 0.75, scaled to stay under 1.
+CREATE FUNCTION documents_saturated(times float8, length float8, mean_length float8) RETURNS float8
+LANGUAGE sql IMMUTABLE AS 'SELECT times / (times + 0.3::float8 + 0.9::float8 * length / mean_length)';
+"""
+
+
+def add_pgvector(_: Any, editor: Any) -> None:
+    needed = "Trunkline's own database needs pgvector 0.8 or later"
+    with editor.connection.cursor() as cursor:
+        try:
+            cursor.execute("CREATE EXTENSION IF NOT EXISTS vector")
+        except DatabaseError as error:
+            cause = str(error).partition("\n")[0]
+            raise Unavailable(
+                f"{needed} ({cause}). Install it, and have a superuser run CREATE EXTENSION vector there."
+            ) from None
+        cursor.execute("SELECT extversion FROM pg_extension WHERE extname = 'vector'")
+        (version,) = cursor.fetchone()
+    if [*map(int, version.split(".")[:2])] < [0, 8]:
+        raise Unavailable(f"{needed}, and has {version}. Install a newer one, and run ALTER EXTENSION vector UPDATE.")
+
+
+class Migration(migrations.Migration):
+    dependencies = [("documents", "0001_initial")]
+
+    operations = [
+        migrations.RunPython(add_pgvector, migrations.RunPython.noop),
+        # Unlike PostgreSQL's own, these keep stop words: BM25 weighs them, and some are names.
+        migrations.RunSQL(
+            [
+                f"CREATE TEXT SEARCH DICTIONARY documents_{one} (TEMPLATE = snowball, LANGUAGE = {one})"
+                for one in _LANGUAGES
+            ],
+            [f"DROP TEXT SEARCH DICTIONARY documents_{one}" for one in _LANGUAGES],
+        ),
+        migrations.RunSQL(
+            [_TABLES],
+            """DROP TABLE documents_vector, documents_posting, documents_term, documents_chunk;
+               DROP FUNCTION documents_term, documents_saturated""",
+        ),
+    ]
