@@ -278,6 +278,7 @@ LOGGING: dict[str, Any] = {
     "loggers": {
         "django": {"level": "WARNING"},
         "django.request": {"filters": ["crashes"]},  # a 404, or a 503 while the model downloads, is no news
+        "procrastinate": {"level": "CRITICAL"},  # documents/jobs.py says what went wrong, in one line
         "django.security.DisallowedHost": {"level": "CRITICAL"},
     },
 }

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from accounts.callers import Caller
 from core.errors import TrunklineError
+from core.rest import explain
 from core.tasks import in_orm
 from documents.models import Document
 from llmproxy import catalog, embedding
@@ -48,15 +49,17 @@ def due() -> tuple[Model, Document] | None:
 async def embed_all() -> None:
     while work := await in_orm(due):
         model, document = work
-        done = document.embedded if document.model == name_of(model) else 0
-        if not (batch := await in_orm(_batch, document, done)):
-            continue  # it has just been deleted
         try:
-            found = await embedding.vectors(_payer(model, document), "documents", model, [text for _, text in batch])
-        except TrunklineError as error:
+            await _embed_some(model, document)
+        except Exception as error:
             await in_orm(_put_off, model, document, error)
-        else:
-            await in_orm(_store, model, document, done, [chunk_id for chunk_id, _ in batch], found)
+
+
+async def _embed_some(model: Model, document: Document) -> None:
+    done = document.embedded if document.model == name_of(model) else 0
+    if batch := await in_orm(_batch, document, done):  # else it has just been deleted
+        found = await embedding.vectors(_payer(model, document), "documents", model, [text for _, text in batch])
+        await in_orm(_store, model, document, done, [chunk_id for chunk_id, _ in batch], found)
 
 
 def _payer(model: Model, document: Document) -> Caller:
@@ -75,9 +78,10 @@ def _batch(document: Document, done: int) -> list[tuple[int, str]]:
         return list(cursor.fetchall())
 
 
-def _put_off(model: Model, document: Document, error: TrunklineError) -> None:
+def _put_off(model: Model, document: Document, failure: Exception) -> None:
     """A model that is down is not asked once for each document."""
-    for_all = error.status >= 500 or (isinstance(error, ProviderFailed) and error.status in (404, 429))
+    error = explain(failure)
+    for_all = error.status > 500 or (isinstance(error, ProviderFailed) and error.status in (404, 429))
     affected = unfinished(model) if for_all else Document.objects.filter(pk=document.pk)
     affected.update(obstacle=str(error), retry_at=timezone.now() + _PAUSE)
 

@@ -1,5 +1,8 @@
+import platform
+from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.db import DatabaseError, migrations
 
 from core.errors import Unavailable
@@ -66,6 +69,13 @@ LANGUAGE sql IMMUTABLE AS 'SELECT times / (times + 0.3::float8 + 0.9::float8 * l
 
 
 def add_pgvector(_: Any, editor: Any) -> None:
+    # The embedded build would crash the server, on what an emulated processor often is.
+    x86_linux = (platform.system(), platform.machine()) == ("Linux", "x86_64")
+    if settings.EMBEDDED_CLUSTER and x86_linux and "avx2" not in Path("/proc/cpuinfo").read_text():
+        raise Unavailable(
+            "The embedded PostgreSQL's pgvector needs a processor with AVX2. In a virtual machine, pass the host's "
+            "processor through. Else set TRUNKLINE_DATABASE_URL to a PostgreSQL of your own."
+        )
     needed = "Trunkline's own database needs pgvector 0.8 or later"
     with editor.connection.cursor() as cursor:
         try:
