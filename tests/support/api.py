@@ -3,9 +3,12 @@
 import itertools
 import json
 import socket
+import time
 from contextlib import contextmanager
 
 import httpx
+
+from tests.support.processes import eventually
 
 PASSPHRASE = "a long test passphrase"
 _numbers = itertools.count(1)
@@ -105,6 +108,27 @@ class Api(httpx.Client):
 
     def messages(self, chat, **query):
         return self.get(f"/api/v1/chats/{chat}/messages", params=query).raise_for_status().json()
+
+    def upload(self, files, **query):
+        """The result for each file, given a dict of names and contents."""
+        form = [("files", (name, data.encode() if isinstance(data, str) else data)) for name, data in files.items()]
+        return self.post("/upload", files=form, params=query, timeout=600).raise_for_status().json()["files"]
+
+    def documents(self, **query):
+        return self.get("/api/v1/documents", params={"limit": 200} | query).raise_for_status().json()["data"]
+
+    def indexed(self, seconds=120):
+        """Waits until every document has its vectors."""
+        eventually(lambda: time.sleep(0.1) or all(one["status"] != "indexing" for one in self.documents()), seconds)
+        return self
+
+    def search(self, query, **arguments):
+        reply = self.tool("search_knowledgebase", query=query, **arguments)
+        assert reply["error"] is None, reply["error"]
+        return reply["data"]["passages"]
+
+    def found(self, query, **arguments):
+        return [passage["document"] for passage in self.search(query, **arguments)]
 
     @contextmanager
     def pending(self, path, body):

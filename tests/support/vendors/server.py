@@ -41,6 +41,7 @@ class Vendors(ThreadingHTTPServer):
         with self.lock:
             self.replies = deque(Say(reply) if isinstance(reply, str) else reply for reply in replies)
             self.requests, self.calls, self.signed = [], [], set()
+            self.embedding_holds = {}  # by the call's number, from 1
             self.asides, self.aside_requests = {"title": title, "suggestions": suggestions}, []
 
     def settings(self):
@@ -85,7 +86,7 @@ class Vendors(ThreadingHTTPServer):
                 require(self.replies, "the script has run out")
                 return self.replies.popleft(), None
             refused = route is getattr(vendor, "embed", None) and self.replies and self.replies[0].status != 200
-            return self.replies.popleft() if refused else Say(), answer
+            return self.replies.popleft() if refused else Say(hold=self.embedding_holds.get(len(self.calls))), answer
 
 
 class _Handler(BaseHTTPRequestHandler):
