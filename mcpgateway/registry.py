@@ -15,7 +15,7 @@ from databases import selection
 from databases.errors import OutcomeUnknown, Refused, SqlError
 from databases.targets import granted
 from mcpgateway.tool import Call, Output, Tool
-from mcpgateway.tools import chat, connections, dba, knowledge, queries, resources
+from mcpgateway.tools import chat, connections, dba, knowledge, queries, resources, vectors
 
 _ALL: list[Tool[Any]] = [
     chat.ASK_USER_TO_CHOOSE,
@@ -23,12 +23,14 @@ _ALL: list[Tool[Any]] = [
     queries.COUNT_ROWS,
     queries.EXECUTE_EXPLAIN,
     chat.EXPORT_QUERY,
+    vectors.GENERATE_EMBEDDING,
     queries.GET_SCHEMA_INFO,
     connections.LIST_DATABASE_CONNECTIONS,
     queries.QUERY_DATABASE,
     resources.READ_RESOURCE,
     knowledge.SEARCH_KNOWLEDGEBASE,
     connections.SELECT_DATABASE_CONNECTION,
+    vectors.SIMILARITY_SEARCH,
     dba.SUGGEST_INDEXES,
     dba.TOP_QUERIES,
 ]
