@@ -1,16 +1,17 @@
 WITH occurrences AS MATERIALIZED (
-    SELECT chunk_id, cardinality(words) AS length, word COLLATE "C"
+    SELECT chunk_id, cardinality(words) AS length, word COLLATE "C", (7::bigint << least((place - 1) / 8, 60)::int) >> 2 AS windows
     FROM unnest(%(ids)s::bigint[], string_to_array(%(words)s, '|')) AS given(chunk_id, line),
          string_to_array(line, ' ') AS words,
-         unnest(words) AS word
+         unnest(words) WITH ORDINALITY AS placed(word, place)
 ),
 vocabulary AS MATERIALIZED (
     SELECT word, documents_term(%(language)s, word) COLLATE "C" AS term FROM (SELECT DISTINCT word FROM occurrences) AS once
 ),
 posted AS (
-    INSERT INTO documents_posting (collection_id, term, document_id, chunk_ids, counts, lengths)
-    SELECT %(collection)s, term, %(document)s, array_agg(chunk_id), array_agg(times), array_agg(length)
-    FROM (SELECT term, chunk_id, length, count(*) AS times FROM occurrences JOIN vocabulary USING (word) GROUP BY 1, 2, 3) AS counted
+    INSERT INTO documents_posting (collection_id, term, document_id, chunk_ids, counts, lengths, windows)
+    SELECT %(collection)s, term, %(document)s, array_agg(chunk_id), array_agg(times), array_agg(length), array_agg(windows)
+    FROM (SELECT term, chunk_id, length, count(*) AS times, bit_or(windows) AS windows
+          FROM occurrences JOIN vocabulary USING (word) GROUP BY 1, 2, 3) AS counted
     GROUP BY term ORDER BY term
     RETURNING term, cardinality(chunk_ids) AS chunks
 ),

@@ -38,23 +38,29 @@ cosines AS (
 scored AS (
     SELECT chunk.id, chunk.document_id, matched.telling, -(vector.embedding <#> %(vector)s::halfvec) AS cosine,
            -- As a share of what the query could score, so that one in another language leaves it to the meaning.
-           coalesce(matched.bm25 / (SELECT sum(idf) FROM words), 0) AS keywords
+           coalesce((matched.bm25 + closest.together) / 2 / (SELECT sum(idf) FROM words), 0) AS keywords
     FROM unnest(ARRAY(SELECT chunk_id FROM by_keyword UNION SELECT unnest(%(nearest)s::bigint[]))) AS shortlisted(id)
     CROSS JOIN LATERAL (SELECT id, collection_id, document_id FROM documents_chunk WHERE id = shortlisted.id OFFSET 0) AS chunk
     LEFT JOIN LATERAL (SELECT embedding FROM documents_vector WHERE chunk_id = chunk.id AND space + 0 = %(space)s OFFSET 0) AS vector ON true
     CROSS JOIN LATERAL (
-        SELECT sum(idf * documents_saturated(counts[place], lengths[place], %(mean_length)s)) AS bm25, bool_or(telling) AS telling
+        SELECT sum(idf * documents_saturated(counts[place], lengths[place], %(mean_length)s)) AS bm25, bool_or(telling) AS telling,
+               array_agg(idf) AS idfs, array_agg(windows[place]) AS windows, max(lengths[place]) AS length
         FROM words,
-             LATERAL (SELECT counts, lengths, array_position(chunk_ids, chunk.id) AS place FROM documents_posting
-                      WHERE collection_id = chunk.collection_id AND term = ANY (terms) AND document_id = chunk.document_id
+             LATERAL (SELECT counts, lengths, windows, array_position(chunk_ids, chunk.id) AS place
+                      FROM documents_posting WHERE collection_id = chunk.collection_id AND term = ANY (terms) AND document_id = chunk.document_id
                       OFFSET 0) AS posting
         WHERE chunks > 0 AND place IS NOT NULL
     ) AS matched
+    -- How much of the query stands together in one window, which tells an answer from a passage on the same subject.
+    CROSS JOIN LATERAL (
+        SELECT max((SELECT sum(idf) FROM unnest(idfs, windows) AS one(idf, held) WHERE (held >> at) & 1 = 1)) AS together
+        FROM generate_series(0, least(greatest((length - 17) / 8, 0), 60)) AS at
+    ) AS closest
 ),
 best AS (
     -- A passage that still lacks its vector gets the cosine that usually goes with its keywords.
-    SELECT id, coalesce((coalesce(cosine, least(mean + 20 * spread * keywords, 1)) + 13 * spread * keywords)
-                        / (1 + 13 * spread), keywords) AS score
+    SELECT id, coalesce((coalesce(cosine, least(mean + 14 * spread * keywords, 1)) + 12 * spread * keywords)
+                        / (1 + 12 * spread), keywords) AS score
     FROM scored, cosines
     WHERE telling OR cosine >= %(unrelated_below)s
     ORDER BY score DESC, id LIMIT %(count)s

@@ -87,7 +87,7 @@ def test_public_samples(new_user, shared):
     )
     phrases = {
         "002-trivial-libre-office-writer.pdf": "consetetur sadipscing elitr",
-        "GeoTopo-komprimiert.pdf": "Kleinsche Flasche",
+        "GeoTopo-komprimiert.pdf": "Hausdorff-Räumen",
         "crazyones-pdfa.pdf": "The round pegs in the square holes",
         "google-doc-document.pdf": "Beautiful is better than ugly",
         "libreoffice-form.pdf": "Alice",

@@ -28,7 +28,8 @@ CREATE TABLE documents_term (
     PRIMARY KEY (collection_id, term)
 ) WITH (fillfactor = 80);
 
--- A document's passages that hold a term: how often each does, and how many words it has.
+-- A document's passages that hold a term: how often each does, how many words it has, and a bit for each of its
+-- windows that holds the term. A window is 24 words, and one begins at every eighth.
 CREATE TABLE documents_posting (
     collection_id bigint NOT NULL,
     document_id uuid NOT NULL REFERENCES documents_document ON DELETE CASCADE,
@@ -36,6 +37,7 @@ CREATE TABLE documents_posting (
     chunk_ids bigint[] NOT NULL,
     counts smallint[] NOT NULL,
     lengths smallint[] NOT NULL,
+    windows bigint[] NOT NULL,
     PRIMARY KEY (collection_id, term, document_id)
 );
 CREATE INDEX ON documents_posting (document_id);
