@@ -16,12 +16,12 @@ from tests.support.vendors import Say, sql
 # Model-written: each text, and the questions that must find it first.
 FRENCH = {
     "L'œuvre complète du peintre sera exposée à l'Hôtel-Dieu jusqu'à la fin de l'été.": ["oeuvre", "HOTEL DIEU", "ete"],
-    "Les soeurs de l’abbaye vendent des oeufs et du miel le dimanche.": [
+    "Les soeurs de l\u2019abbaye vendent des oeufs et du miel le dimanche.": [
         "sœur",
         "œuf",
         "abbaye",
-        "qu’est-ce qu’une abbaye ?",
-    ],  # noqa: RUF001
+        "qu\u2019est-ce qu\u2019une abbaye ?",
+    ],
     "Les données sont générées chaque nuit, puis vérifiées par une équipe.": [
         "générer",
         "verifier",
@@ -34,8 +34,8 @@ FRENCH = {
     "Aujourd'hui, l'e\u0301le\u0300ve a lu le dic\xadtionnaire dans la cour de l'école.": [
         "élèves",
         "dictionnaire",
-        "aujourd’hui",
-    ],  # noqa: RUF001
+        "aujourd\u2019hui",
+    ],
 }
 OTHERS = {
     "Die Häuser an der Straße werden im Frühling gestrichen, und die Gärten auch.": ["Haus", "strasse", "garten"],
