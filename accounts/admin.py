@@ -35,6 +35,11 @@ class UserAdmin(auth_admin.UserAdmin[User], ModelAdmin):
     list_display = ["username", "email", "is_active", "is_staff", "last_login"]
     readonly_fields = ["last_login", "date_joined"]
 
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Only counts: Django's own list would name the user's private files."""
+        _, *rest = super().get_deleted_objects(objs, request)
+        return [*map(str, objs)], *rest
+
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
         if not change:

@@ -10,7 +10,7 @@ from documents.readers import formats
 LONGEST = 1_600  # characters, which the built-in embedding model reads whole
 _SHORTEST = 200  # anything less, such as a heading, joins what follows
 _ROWS = 800
-_LONGEST_HEADER = 400
+_LONGEST_HEADER = 1_000
 _ENDS_SENTENCE = re.compile(r"[.!?…。][\"'”’»)\]]*\s*$")  # noqa: RUF001
 _CUTS = [re.compile(cut) for cut in (r"[.!?…][\"'”’»)\]]*\s+(?![a-z\s])|。", r"\n", r"[;:,]\s", r"\s")]  # noqa: RUF001
 
@@ -29,6 +29,9 @@ def of(content: Content) -> list[Chunk]:
 def _prose(page: str) -> Iterator[str]:
     waiting = ""
     for paragraph in _paragraphs(page):
+        if paragraph.startswith("#") and _ENDS_SENTENCE.search(waiting):  # a heading begins a passage
+            yield waiting
+            waiting = ""
         if waiting and paragraph.startswith("|") and len(waiting) + len(paragraph) > LONGEST:
             yield from _table(paragraph, waiting)
             waiting = ""
@@ -69,7 +72,7 @@ def _table(text: str, caption: str = "") -> Iterator[str]:
     """Whole rows, each run of them under the header, without which they would say little."""
     rows = [row.rstrip() for row in text.split("\n") if row.strip(" \t,;")]
     # A title may stand above the header, which is the first row with about as many cells as any.
-    cells = [len(re.findall(r"[^,;\t|]+", row)) for row in rows[:10]]
+    cells = [len(re.findall(r'(?:"[^"]*"|[^,;\t|])+', row[:LONGEST])) for row in rows[:10]]
     top = next((at + 1 for at, count in enumerate(cells) if count * 2 > max(cells)), 0)
     header = "\n".join([caption, *rows[:top]]).strip()
     if len(header) > _LONGEST_HEADER or top == len(rows):
@@ -78,7 +81,7 @@ def _table(text: str, caption: str = "") -> Iterator[str]:
         rows = rows[top:]
     run = header
     for row in rows:
-        if run != header and len(run) + len(row) > _ROWS:
+        if run != header and len(run) + len(row) >= min(len(header) + _ROWS, LONGEST):
             yield from _fitted(run)
             run = header
         run += f"\n{row}"

@@ -1,6 +1,7 @@
 """The keyword index: a document's passages and terms go in, and come out, together with BM25's counts."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,25 @@ def words(text: str) -> list[str]:
     return [word[:_LONGEST_WORD] for word in split(_SPELLED.sub(lambda found: _SPELLINGS[found[0]], text.lower()))]
 
 
-def languages(sample: Sequence[str]) -> list[tuple[str, int]]:
+def language(texts: Sequence[str]) -> str:
+    """A document's. A table has hardly a stop word, and one stray token must not decide."""
+    sample = _accented(" ".join(texts))
+    likeliest, votes = next(iter(_votes([word for word in sample if len(word) > 1]).items()))
+    return likeliest if votes >= 0.08 * len(sample) else LANGUAGES[0]
+
+
+def spoken(text: str) -> str:
+    """Which of the coach's four languages a short text is in, or nothing if its words leave that open."""
+    votes = _votes(_accented(text))
+    first, second, *_ = (one for one in votes if one in LANGUAGES[:4])
+    return first if votes[second] < votes[first] == max(votes.values()) else ""
+
+
+def _accented(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", unicodedata.normalize("NFC", text.lower()))
+
+
+def _votes(sample: list[str]) -> dict[str, int]:
     """Each language, with how many of the words are its stop words, the likeliest first."""
     with connection.cursor() as cursor:
         cursor.execute(
@@ -38,13 +57,7 @@ def languages(sample: Sequence[str]) -> list[tuple[str, int]]:
                GROUP BY language, place ORDER BY votes DESC, place""",
             [" ".join(sample) or "_", LANGUAGES],
         )
-        return list(cursor.fetchall())
-
-
-def spoken(text: str) -> str:
-    """A short text's language, or nothing if its words leave that open."""
-    (first, votes), (_, second), *_ = languages(words(text))
-    return first if votes > second else ""
+        return dict(cursor.fetchall())
 
 
 def add(document: Document, chunks: list[Chunk], worded: list[list[str]]) -> None:

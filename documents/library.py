@@ -2,8 +2,8 @@
 
 import asyncio
 import hashlib
-import itertools
 from contextlib import suppress
+from functools import lru_cache
 from typing import IO, Any, NamedTuple
 
 from django.db import transaction
@@ -32,14 +32,20 @@ async def add(collection: Collection, uploader_id: int | None, name: str, declar
     data = await asyncio.to_thread(_fingerprint, document, file)
     if same := await in_orm(_same_as, document):
         return Added(same, True)
-    passages: list[chunks.Chunk] = []
-    worded: list[list[str]] = []
     try:
         content = await reading.read(data, document.filename, declared)
-        passages, worded = await in_orm(_analyse, document, content)
+        async with _turns(asyncio.get_running_loop()):
+            return await finish(_keep(document, file, *await in_orm(_analyse, document, content)))
     except Unreadable as error:
         document.error, document.media_type = str(error), error.media_type
-    return await finish(_keep(document, file, passages, worded))
+    async with _turns(asyncio.get_running_loop()):
+        return await in_orm(_insert, document, [], [])
+
+
+@lru_cache(maxsize=8)
+def _turns(loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
+    """Uploads that wait for a collection's lock must not hold all the threads that chats and searches need."""
+    return asyncio.Semaphore(2)
 
 
 @transaction.atomic
@@ -86,16 +92,14 @@ def _analyse(document: Document, content: Content) -> tuple[list[chunks.Chunk], 
         raise Unreadable(NO_TEXT, content.media_type)
     document.media_type, document.notes, document.pages = content.media_type, content.notes, len(content.pages)
     document.chunks, document.words = len(passages), sum(map(len, worded))
-    sample = itertools.chain.from_iterable(worded[:: len(worded) // 50 + 1])
-    document.language = keywords.languages([*sample])[0][0]
+    document.language = keywords.language([one.text for one in passages[:: len(passages) // 50 + 1]])
     return passages, worded
 
 
 async def _keep(document: Document, file: IO[bytes], passages: list[chunks.Chunk], worded: list[list[str]]) -> Added:
-    if passages:
-        await in_storage(files.save, document.key, file)
+    await in_storage(files.save, document.key, file)
     added = await in_orm(_insert, document, passages, worded)
-    if added.duplicate and passages:
+    if added.duplicate:
         await in_storage(_discard, document.key)
     return added
 
@@ -105,6 +109,10 @@ def _insert(document: Document, passages: list[chunks.Chunk], worded: list[list[
         _lock(document.collection_id)
         if same := _same_as(document):
             return Added(same, True)
+        if document.error and (earlier := _copies(document).first()):
+            earlier.filename, earlier.error = document.filename, document.error
+            earlier.save()
+            return Added(earlier)
         _copies(document).delete()  # an earlier try that failed
         document.save(force_insert=True)
         if passages:

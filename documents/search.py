@@ -60,8 +60,9 @@ async def search(caller: Caller, collections: list[Collection], query: str, coun
     try:
         model = (await catalog.current()).embedder()
         model.provider.require_ready()
+        payer = vectors.unbudgeted(caller.name) if model.provider.self_hosted else caller
         async with asyncio.timeout(_PATIENCE):
-            meaning = model, (await embedding.vectors(caller, "documents", model, [storable(query)]))[0]
+            meaning = model, (await embedding.vectors(payer, "documents", model, [storable(query)]))[0]
     except TrunklineError as error:
         notice = f"{KEYWORDS_ONLY} {error}"
     except TimeoutError:

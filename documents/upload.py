@@ -66,8 +66,10 @@ class UploadConsumer(Consumer):
             request.close()
         known = await catalog.current()
         results = [msgspec.structs.replace(UploadedDocument.of(row, known), duplicate=same) for row, same in added]
-        failures = [f"{one.filename}: {one.error}" for one in results if one.error]
-        message = " ".join([f"{len(results) - len(failures)} of {len(results)} files can be searched.", *failures])
+        losses = [f"{one.filename}: {loss}" for one in results for loss in filter(None, [one.error, *one.warnings])]
+        message = " ".join(
+            [f"{sum(not one.error for one in results)} of {len(results)} files can be searched.", *losses]
+        )
         await self.reply(Uploaded(message, results))
 
     def _parse(self, request: ASGIRequest) -> tuple[str, list[UploadedFile[Any]]]:

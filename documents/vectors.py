@@ -1,6 +1,7 @@
 """Gives passages their vectors, a batch at a time, so that the work can stop and resume anywhere."""
 
 import hashlib
+from dataclasses import replace
 from datetime import timedelta
 
 from django.db import connection, transaction
@@ -18,7 +19,7 @@ from llmproxy.specs import Model
 
 MOST_INDEXED = 4_000  # dimensions that pgvector's HNSW takes
 _BATCH = 32
-_PAUSE = timedelta(seconds=30)
+_PAUSE = timedelta(seconds=10)
 
 
 def name_of(model: Model) -> str:
@@ -62,11 +63,20 @@ async def _embed_some(model: Model, document: Document) -> None:
         await in_orm(_store, model, document, done, [chunk_id for chunk_id, _ in batch], found)
 
 
+def unbudgeted(name: str) -> Caller:
+    """Their use is recorded, and counts against nothing, since no user has the id 0."""
+    return Caller(0, name, False, False, frozenset())
+
+
 def _payer(model: Model, document: Document) -> Caller:
-    """The uploader's budgets pay for a hosted model, but not again when staff change it. No user has the id 0."""
+    """The uploader's budgets pay for a hosted model, but not again when staff change it."""
     uploader = document.uploader
-    charged = uploader.pk if uploader and not document.was_ready and not model.provider.self_hosted else 0
-    return Caller(charged, uploader.username if uploader else "", False, False, frozenset())
+    free = unbudgeted(uploader.username if uploader else "")
+    return (
+        replace(free, id=uploader.pk)
+        if uploader and not document.was_ready and not model.provider.self_hosted
+        else free
+    )
 
 
 def _batch(document: Document, done: int) -> list[tuple[int, str]]:
@@ -79,11 +89,13 @@ def _batch(document: Document, done: int) -> list[tuple[int, str]]:
 
 
 def _put_off(model: Model, document: Document, failure: Exception) -> None:
-    """A model that is down is not asked once for each document."""
-    error = explain(failure)
-    for_all = error.status > 500 or (isinstance(error, ProviderFailed) and error.status in (404, 429))
-    affected = unfinished(model) if for_all else Document.objects.filter(pk=document.pk)
-    affected.update(obstacle=str(error), retry_at=timezone.now() + _PAUSE)
+    """A model that is down is not asked once for each document. But the fault may be this one's, so others go first."""
+    error, now = explain(failure), timezone.now()
+    if error.status > 500 or (isinstance(error, ProviderFailed) and error.status in (404, 429)):
+        # A provider's own words may quote the text.
+        told = f"The provider {model.provider.name} is failing." if isinstance(error, ProviderFailed) else str(error)
+        unfinished(model).exclude(retry_at__gt=now).update(obstacle=told, retry_at=now + _PAUSE)
+    Document.objects.filter(pk=document.pk).update(obstacle=str(error), retry_at=now + 3 * _PAUSE)
 
 
 def _store(model: Model, document: Document, done: int, chunk_ids: list[int], found: list[list[float]]) -> None:

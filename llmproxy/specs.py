@@ -84,7 +84,7 @@ def plain(provider: Provider, name: str, vendor_id: str = "") -> Model:
 
 
 def built_in_embedder(provider: Provider) -> Model:
-    return replace(plain(provider, builds.ENCODER.partition("/")[2]), context=512, embeds=True, unrelated_below=0.6)
+    return replace(plain(provider, builds.ENCODER.partition("/")[2]), context=512, embeds=True, unrelated_below=0.5)
 
 
 def known(provider: Provider) -> Iterator[Model]:

@@ -14,7 +14,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from accounts import tokens
-from chats.coach.marks import Opening
+from chats.coach.marks import Marks
 from chats.models import Coach
 from documents.models import Collection
 from llmproxy.models import ModelEntry
@@ -137,12 +137,18 @@ def test_other_models_reason_and_take_a_temperature_in_their_own_ways(reader, ve
 
 
 def test_what_the_documents_do_not_hold(reader, new_user, vendors):
-    vendors.script("[0] The documents do not cover zinc.", "They do not.", "They do not.", "Some fibre.")
+    vendors.script("[none] The documents do not cover zinc.", "They do not.", "They do not.", "Some fibre.")
     assert whole(reader, "Should I eat zinc?") == {"response": "The documents do not cover zinc.", "sources": []}
-    assert whole(reader, "Kubernetes ingress controller timeout")["sources"] == []
+    assert whole(reader, "Who won the 1974 football World Cup final?")["sources"] == []
     assert whole(new_user())["sources"] == []
     assert all("No passage in the documents" in str(one) and "grams" not in str(one) for one in vendors.requests[1:])
     assert {one["page"] for one in whole(reader)["sources"] if one["document"] == "diet.pdf"} == {1, 2}
+
+
+def test_a_citation_outweighs_the_mark_wherever_it_stands(reader, vendors):
+    vendors.script("[none] Not the dose, but eat little [1].", "Sorry, not covered.[none]")
+    assert [one["number"] for one in whole(reader)["sources"]] == [1]
+    assert whole(reader) == {"response": "Sorry, not covered.", "sources": []}
 
 
 def test_a_follow_up_and_a_long_history(reader, vendors):
@@ -270,15 +276,23 @@ def test_staff_choose_the_coach(new_user, staff, vendors):
     try:
         vendors.script("Peu.")
         reply = whole(api, language="french")
+        system = str(vendors.requests[0]["system"])
+        answers = [
+            "Il faut en parler à votre médecin.",
+            "Ne parli con il suo medico, che la conosce.",
+            "Fragen Sie ihn.",
+        ]
+        vendors.script(*answers)
+        assert [whole(api, "Crohn?")["response"].split("\n\n")[1][:4] for _ in answers] == ["Seul", "Solo", "Nur "]
     finally:
         activate("General")
     assert {one["document"] for one in reply["sources"]} == {"own.txt", f"{chosen}.txt"}
     assert reply["response"].startswith("Peu.\n\nSeul un médecin")
-    assert "never diagnose" in str(vendors.requests[0]["system"])
+    assert "never diagnose" in system
 
 
 @given(st.text("ab <>/", max_size=20), st.booleans(), st.text("ab [1]<", max_size=20), st.integers(1, 9))
 def test_marks_are_found_however_the_stream_is_cut(thought, unfounded, answer, size):
-    text, opening = f" <thinking>{thought}</thinking>\n{'[0]' * unfounded} {answer}", Opening()
+    text, opening = f" <thinking>{thought}</thinking>\n{'[none]' * unfounded} {answer}", Marks()
     fed = [*(opening.feed(text[at : at + size]) for at in range(0, len(text), size)), opening.feed("", last=True)]
     assert [*map("".join, zip(*fed, strict=True)), opening.unfounded] == [thought, answer.lstrip(), unfounded]

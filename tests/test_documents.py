@@ -142,8 +142,7 @@ def test_the_same_file_is_stored_once(new_user):
     (other,) = new_user().upload({"0.txt": text})
     assert not other["duplicate"]  # or one user could learn what another has
     api.upload({results[0]["filename"]: "Another text under the same name."})
-    api.upload({"bad.pdf": b"%PDF-1.4"})
-    api.upload({"bad.pdf": b"%PDF-1.4"})
+    assert len({one["id"] for one in api.upload({"bad.pdf": b"%PDF-1.4", "again.pdf": b"%PDF-1.4"})}) == 1
     assert len(api.documents()) == 3
 
 
@@ -197,7 +196,7 @@ def test_paging(new_user):
 
 
 def test_a_private_document_is_nobody_elses(new_user, staff):
-    (document,) = new_user().upload({"secret-plan.txt": "The zeppelin leaves at dawn."})
+    (document,) = (owner := new_user()).upload({"secret-plan.txt": "The zeppelin leaves at dawn."})
     for other in (new_user(), new_user(admin=True)):
         assert "secret-plan.txt" not in [*other.found("zeppelin"), *(one["filename"] for one in other.documents())]
         path = f"/api/v1/documents/{document['id']}"
@@ -206,7 +205,8 @@ def test_a_private_document_is_nobody_elses(new_user, staff):
             other.get(f"{path}/download").status_code,
             other.delete(path).status_code,
         } == {404}
-    assert "secret-plan" not in staff.get("/admin/documents/document/").text
+    for page in ("documents/document/", f"accounts/user/{owner.user.pk}/delete/"):
+        assert "secret-plan" not in (shown := staff.get(f"/admin/{page}")).text and shown.status_code == 200
 
 
 def test_a_shared_collection(team, new_user):
@@ -302,6 +302,16 @@ def test_passages_are_bounded_and_lose_no_letter(pages, media_type):
     for number, page in enumerate(pages, 1):
         letters = iter("".join(one.text for one in passages if one.page == number))
         assert all(letter in letters for letter in page if letter.isalpha())  # in order, though a header may repeat
+
+
+def test_tables_and_headings_are_cut_where_a_reader_would(new_user):
+    api, header = new_user(), ",".join(f"a_long_column_{number}" for number in range(30))
+    wide = "\n".join([header, *(",".join([f"row{number}"] * 30) for number in range(12))])
+    quoted = 'name,role\nAda,"runs ops, sales, legal, hr"\n' + "".join(f"n{at},batteries S M L\n" for at in range(99))
+    (*_, table, _) = api.upload({"wide.csv": wide, "quoted.csv": quoted, "tea.md": "Drink tea.\n\n# Coffee\n\nGrind."})
+    assert api.search("row11")[0]["text"].startswith(header)
+    assert "Ada" not in api.search("n98")[0]["text"]
+    assert (table["language"], api.search("grind")[0]["text"]) == ("english", "# Coffee\n\nGrind.")
 
 
 def test_passages_follow_paragraphs(new_user):

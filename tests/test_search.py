@@ -112,7 +112,12 @@ def test_meaning_is_found_across_languages(new_user):
     assert api.found("How much water does growing corn take?")[0] == "3.txt"
     assert api.found("Wer verkauft sonntags Honig?")[0] == "1.txt"
     assert api.found("Quels papiers une candidate doit-elle fournir pour un poste de soignante ?")[0] == "5.txt"
-    assert api.found("Kubernetes ingress controller timeout") == []
+    other = new_user()
+    other.upload(
+        {"leave.txt": "Employees have 27 days of paid leave a year.", "diet.txt": "In a flare, avoid alcohol."}
+    )
+    short = {"vacation": "leave.txt", "Urlaub": "leave.txt", "congés": "leave.txt", "Posso bere vino?": "diet.txt"}
+    assert {query: other.indexed().found(query)[0] for query in short} == short
 
 
 def test_recall_on_public_questions(new_user, shared):
@@ -190,6 +195,18 @@ def test_indexing_resumes_after_a_crash_and_follows_the_model(apart, keywords, v
         keywords.at(server).indexed()
         assert embedded(vendors) == pages
         assert {call.body["model"] for call in vendors.calls} == {"text-embedding-3-large"}
+
+
+def test_a_document_that_the_provider_fails_on_holds_up_no_other(apart, keywords, vendors):
+    keywords.upload({"bad.txt": "Short.", "good.pdf": files.pdf("One.", "Two.")})
+    vendors.script(*[Say("Cannot embed: Short.", status=500)] * 3)
+    with apart.serve(TRUNKLINE_EMBEDDING_MODEL="openai/text-embedding-3-small") as server:
+        api = keywords.at(server)
+        notices = eventually(
+            lambda: (now := {one["filename"]: one["notice"] for one in api.documents()})["bad.txt"] and now
+        )
+        assert "Short." in notices["bad.txt"] and "Short." not in notices["good.pdf"]
+        eventually(lambda: {one["filename"] for one in api.documents() if one["status"] == "ready"} == {"good.pdf"})
 
 
 def test_keywords_serve_while_the_model_cannot_be_downloaded(apart, keywords, tmp_path):

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from accounts.callers import Caller
 from chats import store
 from chats.coach import prompt
-from chats.coach.marks import Opening
+from chats.coach.marks import Marks
 from chats.coach.shapes import CoachReply, CoachRequest, Frame
 from chats.models import Coach
 from core.errors import Invalid, Unavailable, UpstreamFailed
@@ -36,9 +36,9 @@ async def frames(caller: Caller, asked: CoachRequest) -> AsyncGenerator[Frame]:
     request = prompt.request(asked, coach, model, language, found.passages)
     request.loose_temperature = True
 
-    opening, full, warnings = Opening(), "", [found.notice] * bool(found.notice)
+    marks, full, warnings = Marks(), "", [found.notice] * bool(found.notice)
     if request.messages[-1].role == "assistant":
-        opening.feed(prompt.THINK)
+        marks.feed(prompt.THINK)
     async with aclosing(gateway.stream(caller, "coach", model, request)) as batches:
         async for batch in batches:
             parts = [event.part for event in batch if isinstance(event, Delta)]
@@ -46,18 +46,21 @@ async def frames(caller: Caller, asked: CoachRequest) -> AsyncGenerator[Frame]:
             if ending == "content_filter":
                 raise UpstreamFailed("The model's provider withheld the answer under its content rules.")
             warnings += [_CUT] * (ending == "max_tokens")
-            thought, text = opening.feed("".join(one.text for one in parts if isinstance(one, Text)), last=bool(ending))
+            thought, text = marks.feed("".join(one.text for one in parts if isinstance(one, Text)), last=bool(ending))
             thought = "".join([*(one.text for one in parts if isinstance(one, Reasoning)), thought]) * asked.reasoning
             if text or thought:
                 yield Frame(text, full := full + text, False, thought)
     if not full.strip():
         raise UpstreamFailed("The model ended without an answer. Ask again.")
 
-    pages = [] if opening.unfounded else list(prompt.pages(found.passages).values())
+    pages = list(prompt.pages(found.passages).values())
     cited = {int(number) for run in re.findall(r"\[([\d, ]{1,40})\]", full) for number in re.findall(r"\d+", run)}
-    if caution := coach.caution_in(language):
-        yield Frame(text := f"\n\n{caution}", full := full + text, False)
-    yield Frame("", full, True, sources=[page for page in pages if page.number in cited] or pages, warnings=warnings)
+    sources = [page for page in pages if page.number in cited] or ([] if marks.unfounded else pages)
+    if coach.caution:
+        if asked.language == "auto":  # the answer has more words to tell it by than the question had
+            language = await in_orm(keywords.spoken, full[:2_000]) or language
+        yield Frame(text := f"\n\n{coach.caution_in(language)}", full := full + text, False)
+    yield Frame("", full, True, sources=sources, warnings=warnings)
 
 
 async def whole(caller: Caller, asked: CoachRequest) -> CoachReply:

@@ -79,17 +79,14 @@ class CoachSocket(CoachConsumer):
         return await in_orm(sessions.signed_in, request)
 
     async def _answer_all(self, questions: asyncio.Queue[bytes]) -> None:
-        with suppress(OSError):  # the client has gone
-            while True:
-                body, self._full = await questions.get(), ""
-                try:
-                    await self._answer(body)
-                except OSError:
-                    raise
-                except Exception as error:
-                    await self._say(self.failure(known := explain(error)))
-                    if isinstance(known, Unauthenticated):
-                        return await self._close("Sign in again.")
+        while True:
+            body, self._full = await questions.get(), ""
+            try:
+                await self._answer(body)
+            except Exception as error:
+                await self._say(self.failure(known := explain(error)))
+                if isinstance(known, Unauthenticated):
+                    return await self._close("Sign in again.")
 
     async def _answer(self, body: bytes) -> None:
         caller = await self.authenticate()  # again, since a socket can outlast a token or a session
@@ -108,7 +105,9 @@ class CoachSocket(CoachConsumer):
             )
 
     async def _say(self, content: object) -> None:
-        await self._send({"type": "websocket.send", "text": msgspec.json.encode(content).decode()})
+        with suppress(OSError):  # the client has gone, which `serve` is about to hear
+            await self._send({"type": "websocket.send", "text": msgspec.json.encode(content).decode()})
 
     async def _close(self, reason: str) -> None:
-        await self._send({"type": "websocket.close", "code": 4008, "reason": reason})
+        with suppress(OSError):
+            await self._send({"type": "websocket.close", "code": 4008, "reason": reason})

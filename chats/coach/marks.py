@@ -1,35 +1,36 @@
-"""Takes off what a reply may open with: thinking written as text, and the mark of an answer that has no source."""
+"""Takes out of a reply the thinking that it opens with as text, and the mark of an answer that has no source."""
 
 from chats.coach.prompt import THINK, THOUGHT, UNFOUNDED
 
 _CLOSERS = {THINK: THOUGHT, "<think>": "</think>"}  # some servers pass a model's own tags on
 
 
-class Opening:
+class Marks:
     def __init__(self) -> None:
         self._held = self._closer = ""
-        self._over = self.unfounded = False
+        self._begun = self.unfounded = False
 
     def feed(self, text: str, *, last: bool = False) -> tuple[str, str]:
-        """More of the thinking, and more of the answer."""
-        if self._over:
-            return "", text
-        text, self._held, thinking = self._held + text, "", ""
-        while True:
-            if self._closer:
-                thought, closed, text = text.partition(self._closer)
-                if not closed:
-                    end = len(thought) if last else max(len(thought) - len(self._closer), 0)
-                    self._held = thought[end:]
-                    return thinking + thought[:end], ""
-                thinking, self._closer = thinking + thought, ""
+        """More of the thinking, and more of the answer. What could be the start of a mark is held back."""
+        text, thinking = self._held + text, ""
+        if not self._begun and not self._closer:
             text = text.lstrip()
-            if mark := next((one for one in (*_CLOSERS, UNFOUNDED) if text.startswith(one)), ""):
-                text, self._closer = text[len(mark) :], _CLOSERS.get(mark, "")
-                self.unfounded |= mark == UNFOUNDED
-            elif not last and any(one.startswith(text) for one in (*_CLOSERS, UNFOUNDED)):
-                self._held = text
-                return thinking, ""
-            else:
-                self._over = True
-                return thinking, text
+            if opener := next((one for one in _CLOSERS if text.startswith(one)), ""):
+                text, self._closer = text[len(opener) :], _CLOSERS[opener]
+        if self._closer:
+            thinking, closed, text = text.partition(self._closer)
+            if not closed:
+                return self._released(thinking, [] if last else [self._closer]), ""
+            self._closer = ""
+        self.unfounded |= UNFOUNDED in text
+        text = text.replace(UNFOUNDED, "")
+        marks = [UNFOUNDED] if self._begun else [UNFOUNDED, *_CLOSERS]
+        text = self._released(text if self._begun else text.lstrip(), [] if last else marks)
+        self._begun |= bool(text)
+        return thinking, text
+
+    def _released(self, text: str, marks: list[str]) -> str:
+        partial = (size for mark in marks for size in range(len(mark)) if text.endswith(mark[:size]))
+        end = len(text) - max(partial, default=0)
+        self._held = text[end:]
+        return text[:end]

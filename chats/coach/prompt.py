@@ -13,7 +13,7 @@ from llmproxy import estimates
 from llmproxy.specs import Model
 from llmproxy.types import Message, Request, Text, Thinking
 
-THINK, THOUGHT, UNFOUNDED = "<thinking>", "</thinking>", "[0]"
+THINK, THOUGHT, UNFOUNDED = "<thinking>", "</thinking>", "[none]"
 
 _TONES = {
     "cool": "Your manner is cool: confident and direct.",

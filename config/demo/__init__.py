@@ -58,8 +58,12 @@ def _add_documents(readers: list[User]) -> None:
     async def add(path: Path) -> None:
         await library.add(collection, None, path.name, "", io.BytesIO(await asyncio.to_thread(path.read_bytes)))
 
-    for path in sorted(Path(__file__).with_name("documents").glob("*.md")):
-        asyncio.run(add(path))
+    try:
+        for path in sorted(Path(__file__).with_name("documents").glob("*.md")):
+            asyncio.run(add(path))
+    except BaseException:
+        collection.delete()  # so that the next try starts afresh
+        raise
 
 
 def _with_new_login(own: psycopg.Connection, name: str) -> Database:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from asyncio.subprocess import PIPE, Process
+from contextlib import suppress
 
 import msgspec
 
@@ -67,8 +68,10 @@ class Embedder(Provider):
                 )
             assert self._child.stdin and self._child.stdout
             self._child.stdin.write(msgspec.json.encode(texts) + b"\n")
-            line = await self._child.stdout.readline()
-            encoded = msgspec.json.decode(line or b'{"error": "its process ended"}', type=messages.Encoded)
+            line = b""
+            with suppress(TimeoutError):
+                line = await asyncio.wait_for(self._child.stdout.readline(), 3_600 if self.waiting_for() else 120)
+            encoded = msgspec.json.decode(line or b'{"error": "its process ended or hung"}', type=messages.Encoded)
             if encoded.error:
                 cause = encoded.error.partition("\n")[0][:300].rstrip(".")
                 self._problem = encoded.error = f"The built-in embedding model could not be loaded ({cause})."
