@@ -63,17 +63,16 @@ def _votes(sample: list[str]) -> dict[str, int]:
 def add(document: Document, chunks: list[Chunk], worded: list[list[str]]) -> None:
     """Call it, and `remove`, in a transaction that has locked the collection."""
     with connection.cursor() as cursor:
-        cursor.execute("SELECT nextval('documents_chunk_id_seq') FROM generate_series(1, %s)", [len(chunks)])
-        ids = [row[0] for row in cursor.fetchall()]
-        with cursor.copy("COPY documents_chunk (id, collection_id, document_id, page, text) FROM STDIN") as copy:
-            for chunk_id, chunk in zip(ids, chunks, strict=True):
-                copy.write_row((chunk_id, document.collection_id, document.id, *chunk))
-        about: dict[str, Any] = {
+        cursor.execute("SET LOCAL jit = off; SET LOCAL work_mem = '64MB'; SET LOCAL enable_nestloop = off")
+        given: dict[str, Any] = {
             "collection": document.collection_id,
             "document": document.id,
             "language": document.language,
+            "pages": [chunk.page for chunk in chunks],
+            "texts": [chunk.text for chunk in chunks],
+            "words": "|".join(map(" ".join, worded)),
         }
-        cursor.execute(_ADD, about | {"ids": ids, "words": "|".join(map(" ".join, worded))})
+        cursor.execute(_ADD, given)
 
 
 def remove(collection_id: int, document_ids: list[UUID]) -> None:

@@ -1,6 +1,6 @@
 -- Only the counts: passages, postings and vectors go with their document's row.
 WITH gone AS MATERIALIZED (
-    SELECT term, sum(cardinality(chunk_ids)) AS chunks FROM documents_posting
+    SELECT term, sum(cardinality(entries)) AS chunks FROM documents_posting
     WHERE document_id = ANY (%(documents)s::uuid[]) GROUP BY term
 ),
 forgotten AS (

@@ -87,7 +87,9 @@ def rank(
     }
     with transaction.atomic(), connection.cursor() as cursor:
         # Every step has its index, which the planner would miss before it has statistics of a large upload.
-        cursor.execute("SET LOCAL jit = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off")
+        cursor.execute(
+            "SET LOCAL jit = off; SET LOCAL work_mem = '32MB'; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off"
+        )
         if meaning:
             model, vector = meaning
             length = sum(number * number for number in vector) ** 0.5 or 1
@@ -104,7 +106,7 @@ def _nearest(cursor: CursorWrapper, given: dict[str, Any], dimensions: int, *, i
     nearest = """SELECT chunk_id FROM documents_vector WHERE space = %(space)s AND collection_id = ANY (%(collections)s)
                  ORDER BY {} <#> %(vector)s::halfvec LIMIT %(shortlist)s"""
     if indexed and dimensions <= vectors.MOST_INDEXED:
-        cursor.execute("SET LOCAL enable_sort = off; SET LOCAL hnsw.ef_search = 200")
+        cursor.execute("SET LOCAL enable_sort = off; SET LOCAL hnsw.ef_search = 100")
         cursor.execute("SET LOCAL hnsw.iterative_scan = relaxed_order")
         cursor.execute(nearest.format(f"embedding::halfvec({dimensions})"), given)
         found = cursor.fetchall()

@@ -18,15 +18,18 @@ words AS MATERIALIZED (
     FROM counted
     ORDER BY chunks = 0, chunks, word LIMIT 48
 ),
+known_terms AS MATERIALIZED (
+    SELECT idf, telling, unnest(terms) AS term FROM words
+),
 -- The rarest words make the shortlist, since the commonest cost the most to read and decide the least.
 by_keyword AS (
-    SELECT chunk_id
+    SELECT entry >> 20 AS chunk_id
     FROM words,
-         LATERAL (SELECT unnest(chunk_ids) AS chunk_id, unnest(counts) AS times, unnest(lengths) AS length
-                  FROM documents_posting WHERE collection_id = ANY (%(collections)s) AND term = ANY (terms)) AS posting
+         LATERAL (SELECT unnest(entries) AS entry FROM documents_posting
+                  WHERE collection_id = ANY (%(collections)s) AND term = ANY (terms)) AS posting
     WHERE chunks > 0 AND (postings_so_far <= %(most_postings)s OR postings_so_far = chunks)
-    GROUP BY chunk_id
-    ORDER BY sum(idf * documents_saturated(times, length, %(mean_length)s)) DESC, chunk_id LIMIT %(shortlist)s
+    GROUP BY 1
+    ORDER BY sum(idf * documents_saturated((entry >> 11) & 511, entry & 2047, %(mean_length)s)) DESC, 1 LIMIT %(shortlist)s
 ),
 -- How this model's cosines spread, which sets what the keywords weigh against them. A few passages say little, so
 -- they are counted together with ten of a usual spread.
@@ -36,24 +39,21 @@ cosines AS (
           WHERE collection_id = ANY (%(collections)s) AND space = %(space)s LIMIT 300) AS sample
 ),
 scored AS (
-    SELECT chunk.id, chunk.document_id, matched.telling, -(vector.embedding <#> %(vector)s::halfvec) AS cosine,
+    SELECT chunk.id, matched.telling, -(vector.embedding <#> %(vector)s::halfvec) AS cosine,
            -- As a share of what the query could score, so that one in another language leaves it to the meaning.
            coalesce((matched.bm25 + closest.together) / 2 / (SELECT sum(idf) FROM words), 0) AS keywords
     FROM unnest(ARRAY(SELECT chunk_id FROM by_keyword UNION SELECT unnest(%(nearest)s::bigint[]))) AS shortlisted(id)
-    CROSS JOIN LATERAL (SELECT id, collection_id, document_id FROM documents_chunk WHERE id = shortlisted.id OFFSET 0) AS chunk
+    CROSS JOIN LATERAL (SELECT id, length, terms, counts, windows FROM documents_chunk WHERE id = shortlisted.id OFFSET 0) AS chunk
     LEFT JOIN LATERAL (SELECT embedding FROM documents_vector WHERE chunk_id = chunk.id AND space + 0 = %(space)s OFFSET 0) AS vector ON true
     CROSS JOIN LATERAL (
-        SELECT sum(idf * documents_saturated(counts[place], lengths[place], %(mean_length)s)) AS bm25, bool_or(telling) AS telling,
-               array_agg(idf) AS idfs, array_agg(windows[place]) AS windows, max(lengths[place]) AS length
-        FROM words,
-             LATERAL (SELECT counts, lengths, windows, array_position(chunk_ids, chunk.id) AS place
-                      FROM documents_posting WHERE collection_id = chunk.collection_id AND term = ANY (terms) AND document_id = chunk.document_id
-                      OFFSET 0) AS posting
-        WHERE chunks > 0 AND place IS NOT NULL
+        SELECT sum(idf * documents_saturated(counts[place], length, %(mean_length)s)) AS bm25, bool_or(telling) AS telling,
+               array_agg(idf) AS idfs, array_agg(windows[place]) AS held_in
+        FROM (SELECT idf, telling, array_position(chunk.terms, term) AS place FROM known_terms OFFSET 0) AS sought
+        WHERE place IS NOT NULL
     ) AS matched
     -- How much of the query stands together in one window, which tells an answer from a passage on the same subject.
     CROSS JOIN LATERAL (
-        SELECT max((SELECT sum(idf) FROM unnest(idfs, windows) AS one(idf, held) WHERE (held >> at) & 1 = 1)) AS together
+        SELECT max((SELECT sum(idf) FROM unnest(idfs, held_in) AS one(idf, held) WHERE (held >> at) & 1 = 1)) AS together
         FROM generate_series(0, least(greatest((length - 17) / 8, 0), 60)) AS at
     ) AS closest
 ),

@@ -11,13 +11,19 @@ _LANGUAGES = """english french german italian spanish portuguese dutch swedish d
     russian""".split()
 
 _TABLES = """
+-- With each of a passage's terms: how often it stands there, and a bit for each window that holds it. A window is 24
+-- words, and one begins at every eighth. Rows are kept whole, so that scoring a passage reads one page.
 CREATE TABLE documents_chunk (
     id bigserial PRIMARY KEY,
     collection_id bigint NOT NULL,
     document_id uuid NOT NULL REFERENCES documents_document ON DELETE CASCADE,
     page integer NOT NULL,
+    length integer NOT NULL,
+    terms text[] COLLATE "C" NOT NULL,
+    counts smallint[] NOT NULL,
+    windows bigint[] NOT NULL,
     text text NOT NULL
-);
+) WITH (toast_tuple_target = 8160);
 CREATE INDEX ON documents_chunk (document_id, id);
 
 -- In how many of a collection's passages a term stands.
@@ -28,18 +34,16 @@ CREATE TABLE documents_term (
     PRIMARY KEY (collection_id, term)
 ) WITH (fillfactor = 80);
 
--- A document's passages that hold a term: how often each does, how many words it has, and a bit for each of its
--- windows that holds the term. A window is 24 words, and one begins at every eighth.
+-- The passages that hold a term, among one part of 200 of a document's. An entry is a passage's id << 20, then the
+-- term's count in 9 bits and the passage's length in 11. The key holds them too, so a term's are read in one sweep.
 CREATE TABLE documents_posting (
     collection_id bigint NOT NULL,
     document_id uuid NOT NULL REFERENCES documents_document ON DELETE CASCADE,
+    part smallint NOT NULL,
     term text COLLATE "C" NOT NULL,
-    chunk_ids bigint[] NOT NULL,
-    counts smallint[] NOT NULL,
-    lengths smallint[] NOT NULL,
-    windows bigint[] NOT NULL,
-    PRIMARY KEY (collection_id, term, document_id)
-);
+    entries bigint[] NOT NULL,
+    PRIMARY KEY (collection_id, term, document_id, part) INCLUDE (entries)
+) WITH (autovacuum_vacuum_insert_scale_factor = 0.02);
 CREATE INDEX ON documents_posting (document_id);
 
 -- Of unit length. Each space gets an HNSW index when its first vector comes.
