@@ -10,7 +10,7 @@ import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -19,6 +19,7 @@ import numpy as np
 from benchmarks import ours, tables
 from tests.support import recall
 from tests.support.api import Api
+from tests.support.vendors import Vendors, sql
 
 _NO_CHAT_MODEL = {"OPENAI_BASE_URL": "http://127.0.0.1:9"}
 
@@ -37,20 +38,22 @@ def quality(data):
 
 def uploads(data):
     pdf = (data / "pdf-samples/GeoTopo-komprimiert.pdf").read_bytes()
-    tables.heading("Upload", "Searchable by keyword", "Ready", "Meanwhile, one MCP query: median, p95, worst")
-    with ours.trunkline(**_NO_CHAT_MODEL) as (deployment, server, token):
+    tables.heading("Upload", "Searchable by keyword", "Ready", "Meanwhile: an MCP query", "A chat turn with a query")
+    with Vendors() as vendors, ours.trunkline(**vendors.settings()) as (deployment, server, token):
         deployment.output("seed", "--grant", ours.USER)
         api = Api(server.url, token).indexed()
+        vendors.script(*[sql("SELECT 1"), "One."] * 10_000)
+        query, turn = partial(api.text, "query_database", query="SELECT 1"), lambda: api.ask("One?").last("done")
         large = {f"{number}.txt": text for number, text in enumerate(_texts(data, 8, 1_200))}
         for title, files in {"None": {}, "A 117-page PDF": {"book.pdf": pdf}, "8 texts, 7 MB": large}.items():
-            with _queries_timed(Api(server.url, token)) as waits:
+            with _repeated(query, 0.02) as queries, _repeated(turn, 0.2) as turns:
                 started = time.perf_counter()
-                api.upload(files) if files else time.sleep(3)
+                api.upload(files) if files else time.sleep(5)
                 searchable = time.perf_counter() - started
                 if "book.pdf" in files:
                     api.indexed()
             ready = f"{time.perf_counter() - started:.0f} s" if "book.pdf" in files else ""
-            tables.row(title, f"{searchable:.2f} s" * bool(files), ready, _spread(waits))
+            tables.row(title, f"{searchable:.2f} s" * bool(files), ready, _spread(queries), _spread(turns))
             api.delete("/docs")
 
 
@@ -103,14 +106,14 @@ def _embedder():
 
 
 @contextmanager
-def _queries_timed(api):
+def _repeated(call, pause):
     waits, over = [], threading.Event()
 
     def ask():
-        while not over.wait(0.02):
-            waits.append(_timed(api.text, "query_database", query="SELECT 1"))
+        while not over.wait(pause):
+            waits.append(_timed(call))
 
-    api.rows("SELECT 1")
+    call()
     with ThreadPoolExecutor(1) as pool:
         asking = pool.submit(ask)
         try:

@@ -88,7 +88,8 @@ def rank(
     with transaction.atomic(), connection.cursor() as cursor:
         # Every step has its index, which the planner would miss before it has statistics of a large upload.
         cursor.execute(
-            "SET LOCAL jit = off; SET LOCAL work_mem = '32MB'; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off"
+            """SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
+               SET LOCAL jit = off; SET LOCAL work_mem = '32MB'"""
         )
         if meaning:
             model, vector = meaning

@@ -5,6 +5,8 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from msgspec.structs import replace
+
 from accounts.callers import Caller
 from chats import store
 from chats.coach import prompt
@@ -16,8 +18,9 @@ from core.tasks import in_orm
 from documents import access, keywords, search
 from documents.models import Collection
 from documents.search import Found
-from llmproxy import catalog, gateway
-from llmproxy.types import Delta, Finish, Reasoning, Text
+from llmproxy import catalog, gateway, replies
+from llmproxy.specs import Model
+from llmproxy.types import Delta, Event, Finish, Message, Reasoning, Request, Text
 
 _CUT = "The answer was cut at the model's limit on length."
 
@@ -37,9 +40,7 @@ async def frames(caller: Caller, asked: CoachRequest) -> AsyncGenerator[Frame]:
     request.loose_temperature = True
 
     marks, full, warnings = Marks(), "", [found.notice] * bool(found.notice)
-    if request.messages[-1].role == "assistant":
-        marks.feed(prompt.THINK)
-    async with aclosing(gateway.stream(caller, "coach", model, request)) as batches:
+    async with aclosing(_stream(caller, model, request, language)) as batches:
         async for batch in batches:
             parts = [event.part for event in batch if isinstance(event, Delta)]
             ending = batch[-1].reason if isinstance(batch[-1], Finish) else ""
@@ -61,6 +62,20 @@ async def frames(caller: Caller, asked: CoachRequest) -> AsyncGenerator[Frame]:
             language = await in_orm(keywords.spoken, full[:2_000]) or language
         yield Frame(text := f"\n\n{coach.caution_in(language)}", full := full + text, False)
     yield Frame("", full, True, sources=sources, warnings=warnings)
+
+
+async def _stream(caller: Caller, model: Model, request: Request, language: str) -> AsyncGenerator[list[Event]]:
+    """A small model may never end the thinking that was begun for it, so that is a call of its own."""
+    if request.messages[-1].role == "assistant":
+        options = request.options | {"stop": [prompt.THOUGHT]}
+        thinking = gateway.stream(caller, "coach", model, replace(request, options=options, max_tokens=200))
+        thought = (await replies.collect(thinking)).text().strip()
+        yield [Delta(0, Reasoning(thought))]
+        lead = prompt.LEADS.get(language, "Answer:")  # without which it takes the thinking for its answer
+        request.messages[-1] = Message("assistant", [Text(f"{prompt.THINK}{thought}{prompt.THOUGHT}\n{lead}")])
+    async with aclosing(gateway.stream(caller, "coach", model, request)) as batches:
+        async for batch in batches:
+            yield batch
 
 
 async def whole(caller: Caller, asked: CoachRequest) -> CoachReply:
