@@ -60,6 +60,7 @@ class AuditEvent(models.Model):
         MCP = "mcp", "MCP"
         REST = "rest", "REST"
         CHAT = "chat"
+        EDITOR = "editor", "SQL editor"
 
     class Outcome(models.TextChoices):
         OK = "ok", "OK"

@@ -3,6 +3,7 @@
 from django.contrib.auth.models import Group, Permission
 from django.contrib.contenttypes.models import ContentType
 from django.db import transaction
+from django.db.models import QuerySet
 
 MEMBERS = "Members"
 
@@ -26,6 +27,10 @@ def define(name: str, description: str, *, for_members: bool) -> Permission:
     return permission
 
 
-def remove(name: str) -> None:
+def named(name: str) -> QuerySet[Permission]:
     area, _, codename = name.partition(".")
-    Permission.objects.filter(content_type__app_label=area, codename=codename).delete()
+    return Permission.objects.filter(content_type__app_label=area, codename=codename)
+
+
+def remove(name: str) -> None:
+    named(name).delete()

@@ -2,16 +2,24 @@
 
 from ipaddress import ip_address
 
+from axes.utils import reset
 from django.conf import settings
-from django.contrib.auth import get_user
+from django.contrib.auth import authenticate, get_user
 from django.contrib.sessions.backends import db
 from django.http import HttpRequest, HttpResponse
 from rest_framework.authentication import CSRFCheck
 
+from accounts import ratelimits
 from accounts.callers import Caller, caller_for
-from core.errors import Forbidden, Unauthenticated
+from accounts.models import User
+from core.errors import Forbidden, TrunklineError, Unauthenticated
+from core.wire import storable
 
 NO_CREDENTIALS = "Sign in, or send the header 'Authorization: Bearer <token>'."
+
+
+class LockedOut(TrunklineError):
+    status = 429
 
 
 class SessionStore(db.SessionStore):
@@ -34,12 +42,30 @@ def is_same_origin(request: HttpRequest) -> bool:
 
 
 def signed_in(request: HttpRequest) -> Caller:
-    request.session = SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
+    if not hasattr(request, "session"):  # the hot lane has no middleware
+        request.session = SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
     user = get_user(request)
     if user.pk is None:
         raise Unauthenticated(NO_CREDENTIALS)
+    check_csrf(request)
+    return caller_for(user.pk)
+
+
+def check_csrf(request: HttpRequest) -> None:
     check = CSRFCheck(lambda _: HttpResponse())
     check.process_request(request)
     if failure := check.process_view(request, lambda _: HttpResponse(), (), {}):
         raise Forbidden(f"The CSRF check failed: {failure}")
-    return caller_for(user.pk)
+
+
+def password_holder(request: HttpRequest, username: str, password: str) -> User | None:
+    """Checking is slow on purpose, so it is limited for each address, and failures lock a name out from there."""
+    ratelimits.of_stranger(address(request) or "").spend()
+    user = authenticate(request, username=(username := storable(username)), password=password)
+    if getattr(request, "axes_locked_out", False):
+        request.axes_locked_out = False  # type: ignore[attr-defined]  # or its middleware would answer in plain text
+        raise LockedOut(settings.AXES_COOLOFF_MESSAGE)
+    if not isinstance(user, User):
+        return None
+    reset(ip=address(request), username=username)
+    return user

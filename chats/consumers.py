@@ -25,6 +25,7 @@ class Question(Shape):
     database: str | None = None
     parent_id: UUID | UnsetType | None = UNSET
     attachments: list[Upload] | None = None
+    attachment_ids: list[UUID] = []  # of this chat, to attach again
     debug: bool = False
 
 
@@ -73,7 +74,7 @@ class StreamConsumer(_TurnConsumer):
 
         async def begin() -> running.Run:
             asked = question.query, question.model or "", question.database or "", question.parent_id
-            turn = await turns.begin(caller, self.chat_id, *asked, question.attachments or ())
+            turn = await turns.begin(caller, self.chat_id, *asked, question.attachments or (), question.attachment_ids)
             question.attachments = None  # which can be large, and are stored by now
             run = running.Run(turn)
             spawn(run.perform(Narrator(turn, run, question.debug).narrate()), cancellable=False)

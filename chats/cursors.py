@@ -14,6 +14,7 @@ from core.shapes import Shape
 
 class PageQuery(Query):
     leaf: UUID | None = None
+    last: bool = False  # the page at the end
 
 
 class MessagePage(Shape):
@@ -35,7 +36,7 @@ def page(branch: QuerySet[models.Message], query: PageQuery) -> MessagePage:
     last_depth = branch.values_list("depth", flat=True).last()
     length = 0 if last_depth is None else last_depth + 1
     end = min(length, _depth(query.before)) if query.before else length
-    if query.before and not query.after:
+    if (query.before or query.last) and not query.after:
         start = max(start, end - limit)
     end = min(end, start + limit)
     rows = shapes.messages(branch.filter(depth__gte=start, depth__lt=end))

@@ -1,5 +1,6 @@
 """A conversation's messages: a tree, with one current branch."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 from uuid import UUID
 
@@ -66,10 +67,13 @@ def open_exchange(
     database: str,
     parent_id: UUID | UnsetType | None,
     files: list[Attachment],
+    kept: Sequence[UUID],
 ) -> Exchange:
     """Store a question, and a place for its answer, under `parent_id` or else at the end of the current branch."""
     caller.require(store.PERMISSION)
     conversation = store.load(caller, chat_id, lock=True)
+    if kept and conversation.attachments.filter(pk__in=kept, generated=False).count() < len(kept):
+        raise NotFound("attachmentIds must be different files that were sent to this conversation.")
     available = granted(caller)
     if (database := database or conversation.database) or available:
         database = pick(available, database).name
@@ -91,7 +95,10 @@ def open_exchange(
         preview=conversation.preview if parent else store.heading(text, PREVIEW_BYTES),
         words=search.also(" ".join([text, *(file.filename for file in files)])),
     )
-    depth, parts = parent.depth + 1 if parent else 0, [Text(text), *(Attached(file.id) for file in files)]
+    depth, parts = (
+        parent.depth + 1 if parent else 0,
+        [Text(text), *map(Attached, [*kept, *(file.id for file in files)])],
+    )
     question = Message(conversation=conversation, parent=parent, depth=depth, role="user", parts=parts)
     answer = Message(conversation=conversation, parent=question, depth=depth + 1, role="assistant", model=model.id)
     answer.turn = turn

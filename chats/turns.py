@@ -43,11 +43,12 @@ async def begin(
     database: str = "",
     parent_id: UUID | UnsetType | None = UNSET,
     uploads: Sequence[Upload] = (),
+    kept: Sequence[UUID] = (),
 ) -> "Turn":
     """Everything that can be refused is refused here, before the question is stored."""
     if not question.strip() or len(question) > LONGEST_QUESTION:
         raise Invalid(f"The query must hold from 1 to {LONGEST_QUESTION} characters.")
-    if len(uploads) > attachments.MOST:
+    if len(uploads) + len(kept) > attachments.MOST:
         raise Invalid(f"A message can have at most {attachments.MOST} attachments.")
     model = (await catalog.current()).for_chat(caller, model_key)
     if not model.fallback:
@@ -59,7 +60,7 @@ async def begin(
     for file in files:
         file.conversation_id = chat_id
     try:
-        exchange = await in_orm(tree.open_exchange, caller, chat_id, question, model, database, parent_id, files)
+        exchange = await in_orm(tree.open_exchange, caller, chat_id, question, model, database, parent_id, files, kept)
     except TrunklineError as error:
         if files and error.status < 500:  # else the rows may have been stored after all
             await in_storage(attachments.discard, files)

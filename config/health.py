@@ -20,9 +20,10 @@ class Health(msgspec.Struct):
     version: str
 
 
-class Readiness(msgspec.Struct, rename="camel"):
+class Readiness(msgspec.Struct, rename="camel", omit_defaults=True):
     status: Literal["ready", "waiting"]
     waiting_for: list[str] | msgspec.UnsetType = msgspec.UNSET
+    progress: float | None = None  # of the built-in model's download
 
 
 class Live(APIView):
@@ -38,7 +39,19 @@ class Ready(APIView):
         """Whether Trunkline's own database and the default model are ready."""
         try:
             connection.ensure_connection()
-            waiting_for = catalog.load().default.provider.waiting_for()
+            readiness = _model_readiness()
         except Error:
-            waiting_for = OWN_DATABASE_DOWN
-        return Response(Readiness("waiting", [waiting_for]), 503) if waiting_for else Response(Readiness("ready"))
+            readiness = Readiness("waiting", [OWN_DATABASE_DOWN])
+        return Response(readiness, 200 if readiness.status == "ready" else 503)
+
+
+class ModelStatus(APIView):
+    @extend_schema(tags=["health"], responses={200: openapi.schema(Readiness)})
+    def get(self, request: Request) -> Response:
+        """The default model's part of /health/ready, always as a 200, for a page to poll."""
+        return Response(_model_readiness())
+
+
+def _model_readiness() -> Readiness:
+    provider = catalog.load().default.provider
+    return Readiness("waiting", [why], provider.progress()) if (why := provider.waiting_for()) else Readiness("ready")

@@ -15,12 +15,19 @@ from core import openapi
 from databases.api import SelectConsumer
 from documents.upload import UploadConsumer
 from llmproxy.dialects import anthropic, embeddings, openai, pgedge, pgedge_listings, standard
+from mcpgateway import editor
 from mcpgateway.consumers import McpConsumer, ToolConsumer
+from mcpgateway.tools.chat import Choices
+from mcpgateway.tools.knowledge import Passages
 
 HOT_LANE: dict[str, type[Consumer]] = {
     "mcp/v1": McpConsumer,
     "mcp": McpConsumer,
     "api/v1/tools/execute": ToolConsumer,
+    "api/v1/query": editor.QueryConsumer,
+    "api/v1/exports": editor.ExportConsumer,
+    "api/v1/databases/<str:database>/schema": editor.SchemaConsumer,
+    "api/v1/databases/<str:database>/starters": editor.StartersConsumer,
     "api/databases/select": SelectConsumer,
     "api/v1/chats/<uuid:chat_id>/stream": StreamConsumer,
     "api/v1/chats/<uuid:chat_id>/stop": StopConsumer,
@@ -72,6 +79,8 @@ def with_shortcuts(router: Any) -> Any:
 
 
 def add_hot_lane(result: dict[str, Any], **_: Any) -> dict[str, Any]:
+    for step_result in (Choices, Passages):  # which clients meet inside a chat's steps
+        openapi.schema(step_result)
     served = [(route, one) for route, first in HOT_LANE.items() for one in (first, first.sibling) if one]
     for route, consumer in served:
         template = re.sub(r"<\w+:(\w+)>", r"{\1}", route)

@@ -218,6 +218,7 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [_assets / "static"]
 SERVESTATIC_USE_FINDERS = True
 SERVESTATIC_USE_MANIFEST = False
+SERVESTATIC_IMMUTABLE_FILE_TEST = r"^/static/app/assets/"  # whose names hold their hashes
 
 TIME_ZONE = "UTC"
 USE_I18N = False
@@ -243,7 +244,20 @@ AXES_RESET_ON_SUCCESS = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_COOLOFF_MESSAGE = "Too many failed sign-ins. Try again in 15 minutes."
 
-UNFOLD = {"SITE_TITLE": "Trunkline", "SITE_HEADER": "Trunkline"}
+_shades = (50, 100, 200, 300, 400, 500, 600, 700, 800, 900, 950)
+_greys = "#faf9f4 #f1efe7 #e0ddd1 #cbc9be #a0a8a3 #676e6a #4c5653 #2f3735 #222827 #151918 #101312"
+_greens = "#f0f8f5 #e4f1ec #bfe3d8 #93d8c7 #6fd0bb #2a9d88 #0f6b5c #0d594d #0c483f #18302a #0d1f1b"
+UNFOLD = {
+    "SITE_TITLE": "Trunkline",
+    "SITE_HEADER": "Trunkline",
+    "SITE_ICON": "/static/app/logo.svg",
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": "/static/app/logo.svg"}],
+    "STYLES": ["/static/app/admin.css"],
+    "COLORS": {
+        name: dict(zip(map(str, _shades), colours.split(), strict=True))
+        for name, colours in {"base": _greys, "primary": _greens}.items()
+    },
+}
 
 # The API
 

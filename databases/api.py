@@ -24,7 +24,7 @@ class Databases(AuthenticatedView):
         return Response(selection.listing(self.caller, granted(self.caller)))
 
 
-class Choice(msgspec.Struct):
+class DatabaseChoice(msgspec.Struct):
     name: Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
 
 
@@ -32,11 +32,11 @@ class SelectConsumer(Consumer):
     """Choose the database that this token's calls go to when they name none."""
 
     rates = ("api",)
-    request_shape, reply_shape = Choice, selection.Selected
+    request_shape, reply_shape = DatabaseChoice, selection.Selected
 
     async def handle(self, caller: Caller, body: bytes) -> None:
         try:
-            await self.reply(await selection.select(caller, parse(body, Choice).name))
+            await self.reply(await selection.select(caller, parse(body, DatabaseChoice).name))
         except (Invalid, Forbidden) as error:
             # A database that the caller has not been granted is one that they cannot see.
             await self.reply({"success": False, "error": str(error)}, 400 if isinstance(error, Invalid) else 404)

@@ -5,6 +5,7 @@ from typing import Annotated
 from uuid import UUID
 
 import msgspec
+from django.db import connection
 from django.db.models import Count, Q
 from django.http import StreamingHttpResponse
 from drf_spectacular.types import OpenApiTypes
@@ -44,6 +45,11 @@ class CollectionSummary(Shape):
     shared: bool
     can_edit: bool
     documents: int
+
+
+class DocumentText(Shape):
+    filename: str
+    passages: list[str]
 
 
 class Emptied(msgspec.Struct):
@@ -114,6 +120,20 @@ class DocumentFile(AuthenticatedView):
             headers["Content-Disposition"] = download.disposition.replace("attachment", "inline", 1)
             headers["Content-Security-Policy"] = "default-src 'none'; object-src 'self'; style-src 'unsafe-inline'"
         return downloads.response(document.key, download, headers)
+
+
+class PageText(AuthenticatedView):
+    @extend_schema(tags=_TAGS, responses={200: openapi.schema(DocumentText)})
+    def get(self, request: Request, document_id: UUID, page: int) -> Response:
+        """A page's passages, in order."""
+        document = access.document(self.caller, document_id)
+        if not 0 < page <= document.pages:
+            raise NotFound(f"The document has no page {page}.")
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT text FROM documents_chunk WHERE document_id = %s AND page = %s ORDER BY id", [document_id, page]
+            )
+            return Response(DocumentText(document.filename, [text for (text,) in cursor.fetchall()]))
 
 
 class Collections(AuthenticatedView):

@@ -15,7 +15,7 @@ from accounts import permissions
 from accounts.admin import ReadOnlyAdmin
 from accounts.callers import caller_for
 from core.errors import TrunklineError
-from llmproxy import budgets, catalog, health, reports, specs, spending
+from llmproxy import budgets, catalog, health, onboarding, reports, specs, spending
 from llmproxy.forms import ModelForm, ProviderForm
 from llmproxy.models import Budget, ModelCall, ModelEntry, ProviderEntry
 
@@ -49,9 +49,7 @@ class ProviderAdmin(ModelAdmin):
         return ["name"] if obj else []
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
-        obj.save()
-        if obj.kind != "anthropic":  # whose models all have a family of their own
-            permissions.define(specs.permission(obj.name), f"Can use {obj.name} models", for_members=True)
+        onboarding.add_provider(obj)
 
     def delete_model(self, request: HttpRequest, obj: ProviderEntry) -> None:
         ModelEntry.objects.filter(provider=obj.name).delete()

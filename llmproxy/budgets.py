@@ -1,7 +1,7 @@
 """Which budgets cover a user, and how much they leave for a call."""
 
 from datetime import UTC, date, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.contrib.auth.models import Group
 from django.db.models import Q
@@ -95,6 +95,21 @@ def allowance(who_and_when: tuple[int, date]) -> Allowance:
     return Allowance(holders, tuple(tallies), tuple(limits))
 
 
+def standings(user_id: int, today: date) -> list[tuple[str, Any, float, float, date]]:
+    """Each budget's name, unit and limit, what is spent of it, and when it resets."""
+    limits = allowance((user_id, today)).limits
+    spent = (spending.stored(today, holder=one.key[0]).get(one.key, Tally()) for one in limits)
+    return [
+        (one.whose, one.unit, one.amount, getattr(tally, one.unit), _reset_day(one))
+        for one, tally in zip(limits, spent, strict=True)
+    ]
+
+
+def _reset_day(limit: _Limit) -> date:
+    _, period, first = limit.key
+    return first + timedelta(1) if period == "day" else (first + timedelta(31)).replace(day=1)
+
+
 def _whose(budget: Budget) -> str:
     period = "daily" if budget.period == "day" else "monthly"
     return (
@@ -103,8 +118,7 @@ def _whose(budget: Budget) -> str:
 
 
 def _refusal(limit: _Limit, left: float, needed: float, *, smaller_would_do: bool) -> TrunklineError:
-    _, period, first = limit.key
-    day = first + timedelta(1) if period == "day" else (first + timedelta(31)).replace(day=1)
+    day = _reset_day(limit)
     resets = datetime(day.year, day.month, day.day, tzinfo=UTC)
     standing = f"{limit.whose}, {amount(limit.amount, limit.unit)}, has {amount(max(left, 0), limit.unit)} left"
     when = f"It resets on {resets:%Y-%m-%d at %H:%M} UTC."

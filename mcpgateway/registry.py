@@ -78,7 +78,8 @@ async def call_tool(call: Call, name: str, arguments: dict[str, Any]) -> Outcome
             raise Refused(f"you selected '{gone}', which you can no longer use. Name the database to write to.")
         await in_orm(audit.store_now, entry("started"))
 
-    call.before_write = None if call.door == "chat" else before_write  # a model's word is not enough for a write
+    # A model's word is not enough for a write, and the editor runs a model's SQL at a click.
+    call.before_write = None if call.door in ("chat", "editor") else before_write
     try:
         tool = TOOLS.get(name)
         if tool is None or not _reached_by(tool, call.door):
@@ -105,7 +106,7 @@ async def call_tool(call: Call, name: str, arguments: dict[str, Any]) -> Outcome
 
 
 def _reached_by(tool: Tool[Any], door: str) -> bool:
-    return tool.for_chat if door == "chat" else not tool.chat_only
+    return tool.for_chat if door in ("chat", "editor") else not tool.chat_only
 
 
 def _validated(tool: Tool[Any], arguments: dict[str, Any]) -> Any:

@@ -4,12 +4,10 @@ import time
 from datetime import UTC, datetime
 
 import msgspec
-from axes.utils import reset
-from django.contrib.auth import authenticate
 from django.http import HttpRequest
 
-from accounts import audit, ratelimits, sessions, tokens
-from accounts.models import Token, User
+from accounts import audit, sessions, tokens
+from accounts.models import Token
 from core.errors import RateLimited
 from core.tasks import in_orm
 from core.wire import storable
@@ -34,20 +32,19 @@ def is_asked_by(request: RpcRequest) -> bool:
 async def sign_in(params: Json, http: HttpRequest) -> Json:
     """pgEdge's web client tells failures apart by the words in `data`."""
     credentials = params_of(params, _Params).arguments
-    try:
-        await ratelimits.of_stranger(sessions.address(http) or "").aspend()
-    except RateLimited as error:
-        raise _failure(str(error)) from None
     audit.require_room()
     at, started, username = datetime.now(UTC), time.monotonic(), storable(credentials.username[:150])
-    issued = await in_orm(_issue, http, username, credentials.password)
+    issued, why = None, "invalid username or password"
+    try:
+        issued = await in_orm(_issue, http, username, credentials.password)
+    except sessions.LockedOut:
+        why = "too many failed attempts, try again in 15 minutes"
+    except RateLimited as error:
+        raise _failure(str(error)) from None
     outcome, duration_ms = "ok" if issued else "refused", round((time.monotonic() - started) * 1000, 2)
     audit.record(audit.Entry(at, username, "mcp", NAME, "", "{}", outcome, "", None, duration_ms))
     if not issued:
-        locked = getattr(http, "axes_locked_out", False)
-        raise _failure(
-            "too many failed attempts, try again in 15 minutes" if locked else "invalid username or password"
-        )
+        raise _failure(why)
     return {"content": [{"type": "text", "text": msgspec.json.encode(issued).decode()}]}
 
 
@@ -56,10 +53,8 @@ def _failure(why: str) -> RpcError:
 
 
 def _issue(http: HttpRequest, username: str, password: str) -> Json | None:
-    user = authenticate(http, username=username, password=password)
-    if not isinstance(user, User):
+    if not (user := sessions.password_holder(http, username, password)):
         return None
-    reset(ip=sessions.address(http), username=username)  # as a sign-in through the browser does
     token = Token(user=user, label="MCP sign-in", expires_at=tokens.expiry(days=1).replace(microsecond=0))
     secret = tokens.issue(token)
     return {"success": True, "session_token": secret, "expires_at": token.expires_at, "message": "Signed in."}

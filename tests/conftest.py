@@ -1,17 +1,15 @@
-import re
 from pathlib import Path
 
 import pytest
 from django.conf import settings
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
-from playwright.sync_api import sync_playwright
 
 from accounts import tokens, users
 from accounts.models import Token
 from config import startup
 from databases import registration
-from tests.support.api import PASSPHRASE, Api, unique
+from tests.support.api import Api, unique
 from tests.support.postgres import PASSWORD, Postgres
 from tests.support.processes import Deployment, eventually, program
 from tests.support.services import redis, s3  # noqa: F401
@@ -153,35 +151,6 @@ def staff(client, new_user):
     """Django's test client, signed in as an admin."""
     client.force_login(new_user(admin=True).user, "django.contrib.auth.backends.ModelBackend")
     return client
-
-
-@pytest.fixture
-def staff_name(new_user):
-    return new_user(admin=True, password=PASSPHRASE).user.username
-
-
-@pytest.fixture
-def page(server, staff_name):
-    """Signed in. Fails on a script error, a missing file, or a request to another host."""
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-    problems = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium"), args=quiet).new_page(base_url=server.url)
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on(
-            "response",
-            lambda response: response.status == 404 and "favicon" not in response.url and problems.append(response.url),
-        )
-        page.route(
-            re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: (problems.append(route.request.url), route.abort())
-        )
-        page.goto("/")
-        page.fill("[name=username]", staff_name)
-        page.fill("[name=password]", PASSPHRASE)
-        page.keyboard.press("Enter")
-        page.wait_for_url(f"{server.url}/debug/chat")
-        yield page
-    assert not problems
 
 
 @pytest.fixture(scope="session")

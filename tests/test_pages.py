@@ -1,14 +1,10 @@
-"""The public routes, and the pages in a real browser."""
+"""The public routes."""
 
-import re
 import socket
 
 import httpx
 import pytest
 from openapi_spec_validator import validate
-from playwright.sync_api import expect
-
-from tests.support.vendors import sql
 
 
 def test_health(server, settings):
@@ -34,32 +30,6 @@ def test_the_openapi_document_covers_both_lanes(server):
     assert routes <= document["paths"].keys()
     assert document["components"]["schemas"]["Question"]["required"] == ["query"]
     assert document["paths"]["/api/v1/chats"]["post"]["security"] == [{"bearer": []}]
-
-
-def test_the_debug_page_shows_events_timing_the_prompt_and_usage(page, vendors):
-    markup = "<img src=/nowhere onerror=alert(1)>"
-    vendors.script(sql(f"SELECT count(*), '{markup}' FROM stores"), f"Eight. {markup}")
-    page.get_by_label("Database").select_option("demo")
-    page.get_by_label("Question").fill("How many stores?")
-    page.get_by_role("button", name="Ask").click()
-    expect(page.locator(".answer")).to_have_text(f"Eight. {markup}")
-    expect(page.locator("#conversation pre")).to_contain_text(f"8 | {markup}")
-    expect(page.locator("#usage")).to_contain_text("220 tokens in, 14 out")
-    expect(page.locator("#events summary").last).to_have_text(re.compile(r"\d+ ms +done "))
-    page.get_by_text("debug_prompt").first.click()
-    expect(page.locator("#events details[open] pre").first).to_contain_text("TABLE statement_lines")
-    assert page.locator("img").count() == 0
-
-    page.get_by_label("Question").fill("And then?")
-    page.keyboard.press("Enter")
-    expect(page.locator(".error")).to_contain_text("the script has run out")
-
-
-def test_the_api_browser_and_the_admin_load_from_this_server(page):
-    page.goto("/api/docs")
-    expect(page.get_by_text("Run one tool").or_(page.locator('[data-path="/api/v1/tools/execute"]'))).to_be_visible()
-    page.goto("/admin/")
-    expect(page.get_by_role("link", name="Audit events").last).to_be_visible()
 
 
 def test_an_idle_connection_is_closed_and_pipelined_requests_are_answered(server):

@@ -1,5 +1,6 @@
 """/api/v1/chats."""
 
+from contextlib import suppress
 from typing import Annotated, Literal
 from uuid import UUID
 
@@ -16,6 +17,7 @@ from accounts.rest import AuthenticatedView
 from chats import listing, shapes, store, tree
 from chats.transcripts import Transcript
 from core import openapi
+from core.errors import NotFound
 from core.shapes import Done
 from core.wire import parse, parse_query
 
@@ -108,6 +110,21 @@ class Restore(AuthenticatedView):
     def post(self, request: Request, chat_id: UUID) -> Response:
         """Bring a deleted conversation back."""
         return Response(shapes.Conversation.of(store.restore(self.caller, chat_id)))
+
+
+class RestoreSeveral(AuthenticatedView):
+    @extend_schema(
+        operation_id="api_v1_chats_restore_many",
+        request=openapi.body(ChatsToDelete),
+        responses={200: openapi.schema(ChatIds)},
+    )
+    def post(self, request: Request) -> Response:
+        """Bring several deleted conversations back, and say which. Ids that cannot be restored are passed over."""
+        restored = []
+        for chat_id in parse(request.body, ChatsToDelete).ids:
+            with suppress(NotFound):
+                restored.append(store.restore(self.caller, chat_id).pk)
+        return Response(ChatIds(restored))
 
 
 class Export(AuthenticatedView):

@@ -38,6 +38,9 @@ class Installer:
             return f"The built-in model {build.id} is downloading: {share:.0%} of {build.download:.1f} GB."
         return f"The built-in model {build.id} is being quantised, which is done once and takes a few minutes."
 
+    def progress(self) -> float | None:
+        return round(self._build.downloaded() / self._build.download, 3) if self._running.locked() else None
+
     def wait(self) -> None:
         with self._running:
             pass

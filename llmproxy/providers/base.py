@@ -76,6 +76,10 @@ class Provider:
         """Why calls cannot be served yet; empty once they can."""
         return ""
 
+    def progress(self) -> float | None:
+        """How far a download is, from 0 to 1, while the model is being got ready."""
+        return None
+
     def require_ready(self) -> None:
         if waiting_for := self.waiting_for():
             self.warm_up()

@@ -49,6 +49,9 @@ class Local(Provider):
     def waiting_for(self) -> str:
         return self._installer.status()
 
+    def progress(self) -> float | None:
+        return self._installer.progress()
+
     async def close(self) -> None:
         if self._child and self._child.returncode is None:
             self._child.kill()

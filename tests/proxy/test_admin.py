@@ -6,13 +6,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from django.contrib.auth.models import Permission
-from playwright.sync_api import expect
 
 from llmproxy.models import Budget, ModelEntry, ProviderEntry
 from tests.support.api import unique
 from tests.support.dialects import OPENAI
 from tests.support.processes import eventually
-from tests.support.vendors import AWS_KEY_ID, AWS_SECRET, KEY, Say
+from tests.support.vendors import AWS_KEY_ID, AWS_SECRET, KEY
 
 PROVIDERS, MODELS = "/admin/llmproxy/providerentry/", "/admin/llmproxy/modelentry/"
 
@@ -31,44 +30,6 @@ def tidy_up(member, settings):
 
 def errors(response):
     return str(response.context["errors"]) if response.status_code == 200 else ""
-
-
-def act(page, name):
-    page.get_by_role("row").filter(has_text=name).get_by_role("checkbox").check()
-    page.locator("select[name=action]").select_option("test")
-    page.get_by_role("button", name="Run").click()
-
-
-def test_staff_add_and_test_a_provider_and_a_model(page, server, vendors, member):
-    name = unique("lab")
-    page.goto(f"{server.url}{PROVIDERS}add/")
-    page.get_by_label("Name").fill(name)
-    page.get_by_label("Kind").select_option("openai")
-    page.get_by_label("Base URL").fill(f"{vendors.url}/v1")
-    page.locator("#id_key").fill("sk-wrong")
-    page.locator("[name=_save]").click()
-    act(page, name)
-    expect(page.get_by_text("refused the server's API key")).to_be_visible()
-    page.get_by_role("link", name=name).last.click()
-    page.locator("#id_key").fill(f" {KEY} ")
-    page.get_by_label("Passed fields").fill("best_of")
-    page.locator("[name=_save]").click()
-    act(page, name)
-    expect(page.get_by_text(f"{name} answers.")).to_be_visible()
-
-    page.goto(f"{server.url}{MODELS}add/")
-    page.get_by_label("Provider").select_option(name)
-    page.get_by_label("Name").fill("house")
-    page.get_by_label("Fallback").fill("claude-sonnet-4-6")
-    page.get_by_label("Vendor's id").fill("org/big-70b")
-    page.locator("[name=_save]").click()
-    eventually(lambda: "house" in member.get("/v1/models").text)
-    vendors.script("<b>OK</b>", Say("No such model", status=403), "From the fallback.")
-    act(page, "house")
-    expect(page.get_by_text("answered “<b>OK</b>”")).to_be_visible()
-    assert vendors.requests[0]["model"] == "org/big-70b"
-    act(page, "house")
-    expect(page.get_by_text("No such model")).to_be_visible()
 
 
 @pytest.mark.parametrize("kind", ["anthropic", "openai", "gemini", "ollama", "bedrock"])

@@ -1,0 +1,60 @@
+"""Questions to begin with, made from a schema's names and keys."""
+
+import re
+from collections.abc import Iterator
+
+from databases.tables import Table
+
+_NUMBERS = ("smallint", "integer", "bigint", "numeric", "real", "double", "money")
+_MONEY = re.compile(r"amount|total|revenue|gross|sales|cost|price|value|usd|eur")
+_COUNTED = re.compile(r"quantity|qty|units|count|duration|score")
+_GROUPING = re.compile(r"(^| )(status|type|kind|category|region|country|city|channel|genre|name)$")
+
+
+def of(tables: list[Table]) -> list[str]:
+    """From the tables that have something to add up and much to group it by, one of each kind of question."""
+    found: dict[str, str] = {}
+    for table in sorted(tables, key=_promise, reverse=True)[:10]:
+        for kind, question in _questions(table):
+            found.setdefault(kind, question)
+    return [*list(found.values())[:3], "What is in this database?"] if tables else []
+
+
+def _promise(table: Table) -> tuple[bool, int, int]:
+    return bool(_measures(table)), len(_groups(table)) + len(table.referenced_by), table.row_estimate or 0
+
+
+def _questions(table: Table) -> Iterator[tuple[str, str]]:
+    name, measures, groups = _spoken(table.name), _measures(table), _groups(table)
+    dates = [_spoken(one.name) for one in table.columns if one.type.startswith(("date", "timestamp"))]
+    if measures and groups:
+        yield "top", f"Which five {_plural(groups[0])} have the highest total {measures[0]} in {name}?"
+    if measures and dates:
+        yield "trend", f"How has the total {measures[0]} in {name} changed month by month?"
+    elif dates:
+        yield "trend", f"How many rows does {name} have for each year of {dates[0]}?"
+    if measures and groups[1:]:
+        yield "split", f"How does {measures[0]} in {name} split by {groups[-1]}?"
+    elif groups:
+        yield "split", f"How many rows does {name} have for each {groups[-1]}?"
+    yield "count", f"How many rows does {name} have?"
+
+
+def _measures(table: Table) -> list[str]:
+    keys = {*table.primary_key, *(name for key in table.foreign_keys for name in key.columns)}
+    names = [_spoken(one.name) for one in table.columns if one.type.startswith(_NUMBERS) and one.name not in keys]
+    return [name for kind in (_MONEY, _COUNTED) for name in names if kind.search(name) and not name.endswith(" id")]
+
+
+def _groups(table: Table) -> list[str]:
+    named = [_spoken(one.name) for one in table.columns if one.labels or _GROUPING.search(_spoken(one.name))]
+    joined = [_spoken(key.columns[0]) for key in table.foreign_keys]
+    return [re.sub(r" (id|name)$", "", name) for name in (*named, *joined) if name != "name"]
+
+
+def _spoken(name: str) -> str:
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).strip().lower()
+
+
+def _plural(word: str) -> str:
+    return re.sub(r"(?<=[^aeiou])y$", "ie", word) + ("es" if word.endswith(("s", "x", "ch", "sh")) else "s")

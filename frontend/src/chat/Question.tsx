@@ -1,0 +1,69 @@
+import { useMutation } from "@tanstack/react-query";
+import { ChevronLeft, ChevronRight, Pencil } from "lucide-react";
+import { memo, useState } from "react";
+import { Button, CopyButton, IconButton } from "../ui/Buttons";
+import { submitted } from "../ui/Fields";
+import type { Ask } from "./ChatPage";
+import { GrowingText } from "./Composer";
+import type { Message } from "./events";
+import { Files } from "./Sources";
+import { switchBranch } from "./thread";
+
+export const Question = memo(function Question({ message, ask }: { message: Message; ask: Ask }) {
+  const [editing, setEditing] = useState(false);
+  return (
+    <article className="question" aria-label="Your question">
+      {editing ? (
+        <form
+          className="composer"
+          onSubmit={submitted(async (field) => setEditing(!(await ask({ query: field("query"), replacing: message }))))}
+        >
+          <GrowingText
+            name="query"
+            aria-label="Edited question"
+            defaultValue={message.text}
+            required
+            onKeyDown={({ key }) => key === "Escape" && setEditing(false)}
+          />
+          <div className="row end">
+            <Button onClick={() => setEditing(false)}>Cancel</Button>
+            <Button type="submit" className="primary">
+              Ask again
+            </Button>
+          </div>
+        </form>
+      ) : (
+        <>
+          <h2 dir="auto" data-long={message.text.length > 200 || undefined}>
+            {message.text}
+          </h2>
+          <div className="actions">
+            <Versions message={message} />
+            <IconButton icon={Pencil} label="Edit the question" onClick={() => setEditing(true)} />
+            <CopyButton text={message.text} label="Copy the question" />
+          </div>
+        </>
+      )}
+      <Files message={message} />
+    </article>
+  );
+});
+
+export function Versions({ message: { id, chatId, siblingIds } }: { message: Message }) {
+  const move = useMutation({ mutationFn: (to: string) => switchBranch(chatId, to) });
+  const index = siblingIds.indexOf(id);
+  const [previous, next] = [siblingIds[index - 1], siblingIds[index + 1]];
+  if (siblingIds.length < 2) return null;
+  return (
+    <span className="versions">
+      <IconButton
+        icon={ChevronLeft}
+        label="Previous version"
+        disabled={!previous}
+        onClick={() => previous && move.mutate(previous)}
+      />
+      {index + 1} of {siblingIds.length}
+      <IconButton icon={ChevronRight} label="Next version" disabled={!next} onClick={() => next && move.mutate(next)} />
+    </span>
+  );
+}

@@ -1,0 +1,133 @@
+import { ChevronRight } from "lucide-react";
+import { lazy, memo, type ReactNode, useState } from "react";
+import type { Api } from "../api/client";
+import { duration } from "../ui/format";
+import { Boundary, Problem } from "../ui/States";
+import type { Message } from "./events";
+import { Citation } from "./Sources";
+
+const Evidence = lazy(() => import("../evidence/Evidence"));
+const Code = lazy(() => import("../evidence/Code"));
+
+// While it runs, and once it has.
+const TOOLS: Record<string, [string, string]> = {
+  query_database: ["Running a query", "Ran a query"],
+  get_schema_info: ["Reading the schema", "Read the schema"],
+  count_rows: ["Counting rows", "Counted rows"],
+  execute_explain: ["Reading a query's plan", "Read a query's plan"],
+  export_query: ["Writing a file", "Wrote a file"],
+  search_knowledgebase: ["Searching documents", "Searched documents"],
+  similarity_search: ["Searching a table by meaning", "Searched a table by meaning"],
+  ask_user_to_choose: ["Listing the matches", "Found several matches"],
+};
+
+export const Step = memo(function Step({ step, live }: { step: Message["thinkingSteps"][number]; live: boolean }) {
+  if (step.type === "reasoning") {
+    return (
+      <li data-state={live ? "running" : undefined}>
+        <Disclosure label={live ? "Thinking" : "Reasoning"} open={live}>
+          <p className="plain reasoning">{step.text}</p>
+        </Disclosure>
+      </li>
+    );
+  }
+  const result = resultOf(step);
+  if (result) {
+    return (
+      <li data-state="evidence">
+        <Boundary>
+          <Evidence first={{ result, durationMs: step.durationMs ?? 0 }} />
+        </Boundary>
+      </li>
+    );
+  }
+  const [doing, did] = TOOLS[step.name] ?? [`Using ${step.name}`, `Used ${step.name}`];
+  const label = { running: doing, success: did, error: `${doing} failed` }[step.status];
+  return (
+    <li data-state={step.status}>
+      <Disclosure
+        label={label}
+        detail={step.durationMs == null ? "" : duration(step.durationMs)}
+        open={step.status === "running"}
+      >
+        <Boundary>
+          <Details step={step} />
+        </Boundary>
+      </Disclosure>
+    </li>
+  );
+});
+
+function resultOf({ name, status, result }: Api["ToolStep"]): Api["Result"] | undefined {
+  if (status !== "success" || !result) return;
+  if (name === "query_database") return result as Api["Result"];
+  if (name !== "count_rows") return;
+  const { database, query, count } = result as { database: string; query: string; count: number };
+  return {
+    database,
+    query,
+    columns: [{ name: "count", type: "bigint" }],
+    rows: [[`${count}`]],
+    rowCount: 1,
+    truncated: false,
+    offset: 0,
+  };
+}
+
+function Details({ step: { name, input, status, result } }: { step: Api["ToolStep"] }) {
+  const passages = name === "search_knowledgebase" && (result as Partial<Api["Passages"]> | null)?.passages;
+  if (passages) {
+    return (
+      <>
+        <p className="hint">
+          For “{String(input.query)}”{passages.length ? ":" : ", nothing was found."}
+        </p>
+        {passages.map(({ document, documentId, page, text }, index) => (
+          <blockquote key={index}>
+            <Citation
+              href={`/api/v1/documents/${documentId}/download#page=${page}`}
+              title={`${document}, page ${page}`}
+            />
+            <p className="plain">{text}</p>
+          </blockquote>
+        ))}
+      </>
+    );
+  }
+  const json = (value: unknown) => <Code language="json" text={JSON.stringify(value, null, 2)} />;
+  return (
+    <>
+      {typeof input.query === "string" && name !== "search_knowledgebase" ? (
+        <Code language="sql" text={input.query} />
+      ) : (
+        json(input)
+      )}
+      {status === "error" && <Problem>{(result as Api["ErrorReply"] | null)?.error}</Problem>}
+      {status === "success" && json(result)}
+    </>
+  );
+}
+
+/** It opens and closes as told, until the reader has chosen. */
+function Disclosure({
+  label,
+  detail,
+  open,
+  children,
+}: {
+  label: string;
+  detail?: string;
+  open: boolean;
+  children: ReactNode;
+}) {
+  const [chosen, choose] = useState<boolean>();
+  const shown = chosen ?? open;
+  return (
+    <div className="stack tight">
+      <button type="button" className="disclosure" aria-expanded={shown} onClick={() => choose(!shown)}>
+        {label} {detail && <small>{detail}</small>} <ChevronRight />
+      </button>
+      {shown && children}
+    </div>
+  );
+}

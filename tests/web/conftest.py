@@ -1,0 +1,48 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.api import PASSPHRASE
+from tests.support.browser import Tab, chromium
+
+
+@pytest.fixture(scope="package")
+def browser():
+    with pytest.MonkeyPatch.context() as patch, chromium() as browser:
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")  # Playwright keeps an event loop running in this thread
+        yield browser
+
+
+@pytest.fixture
+def new_tab(browser, server):
+    tabs = []
+
+    def new_tab(api=None, url=server.url, **options):
+        tabs.append(tab := Tab(browser, url, **options))
+        tab.api = api
+        tab.goto("/")
+        if api:
+            tab.sign_in(api.user.username)
+            expect(tab.field("Question")).to_be_visible()
+        return tab
+
+    yield new_tab
+    for tab in tabs:
+        tab.context.close()
+    assert [problem for tab in tabs for problem in tab.problems] == []
+
+
+@pytest.fixture
+def analyst(new_user, connect, postgres):
+    return connect(postgres.url("shop", "clerk"), new_user(password=PASSPHRASE))
+
+
+@pytest.fixture
+def tab(new_tab, analyst):
+    return new_tab(analyst)
+
+
+@pytest.fixture
+def admin_tab(new_tab, new_user):
+    tab = new_tab(new_user(admin=True, password=PASSPHRASE))
+    tab.field("Database").select_option("demo")
+    return tab

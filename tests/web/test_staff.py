@@ -1,0 +1,99 @@
+"""Django's own pages."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from llmproxy.models import ModelEntry, ProviderEntry
+from tests.support.api import unique
+from tests.support.processes import eventually
+from tests.support.vendors import KEY, Say, sql
+
+PROVIDERS, MODELS = "/admin/llmproxy/providerentry/", "/admin/llmproxy/modelentry/"
+
+
+@pytest.fixture
+def tidied():
+    yield
+    ModelEntry.objects.all().delete()
+    ProviderEntry.objects.all().delete()
+
+
+def test_the_debug_page_shows_events_timing_the_prompt_and_usage(admin_tab, vendors):
+    page = admin_tab
+    page.goto("/debug/chat")
+    markup = "<img src=/nowhere onerror=alert(1)>"
+    vendors.script(sql(f"SELECT count(*), '{markup}' FROM stores"), f"Eight. {markup}")
+    page.get_by_label("Database").select_option("demo")
+    page.get_by_label("Question").fill("How many stores?")
+    page.get_by_role("button", name="Ask").click()
+    expect(page.locator(".answer")).to_have_text(f"Eight. {markup}")
+    expect(page.locator("#conversation pre")).to_contain_text(f"8 | {markup}")
+    expect(page.locator("#usage")).to_contain_text("220 tokens in, 14 out")
+    expect(page.locator("#events summary").last).to_have_text(re.compile(r"\d+ ms +done "))
+    page.get_by_text("debug_prompt").first.click()
+    expect(page.locator("#events details[open] pre").first).to_contain_text("TABLE statement_lines")
+    assert page.locator("img").count() == 0
+
+    page.get_by_label("Question").fill("And then?")
+    page.keyboard.press("Enter")
+    expect(page.locator(".error")).to_contain_text("the script has run out")
+
+
+def test_the_api_browser_and_the_admin_load_from_this_server(admin_tab):
+    page = admin_tab
+    page.goto("/api/docs")
+    expect(page.get_by_text("Run one tool").or_(page.locator('[data-path="/api/v1/tools/execute"]'))).to_be_visible()
+    page.goto("/admin/")
+    expect(page.get_by_role("link", name="Audit events").last).to_be_visible()
+
+
+def test_the_admin_has_the_apps_look_and_theme(admin_tab):
+    look = (
+        "[getComputedStyle(document.body).fontFamily, getComputedStyle(document.querySelector('%s')).backgroundColor]"
+    )
+    for theme in ("auto", "light"):
+        admin_tab.get_by_role("button", name=f"Theme: {theme}").click()
+    in_the_app = admin_tab.evaluate(look % "html")
+    admin_tab.menu(admin_tab.api.user.username, "Admin")
+    expect(admin_tab.locator("html")).to_contain_class("dark")
+    assert admin_tab.evaluate(look % "#main") == in_the_app
+
+
+def act(page, name):
+    page.get_by_role("row").filter(has_text=name).get_by_role("checkbox").check()
+    page.locator("select[name=action]").select_option("test")
+    page.get_by_role("button", name="Run").click()
+
+
+def test_staff_add_and_test_a_provider_and_a_model(admin_tab, server, vendors, tidied):
+    page, member, name = admin_tab, admin_tab.api, unique("lab")
+    page.goto(f"{server.url}{PROVIDERS}add/")
+    page.get_by_label("Name").fill(name)
+    page.get_by_label("Kind").select_option("openai")
+    page.get_by_label("Base URL").fill(f"{vendors.url}/v1")
+    page.locator("#id_key").fill("sk-wrong")
+    page.locator("[name=_save]").click()
+    act(page, name)
+    expect(page.get_by_text("refused the server's API key")).to_be_visible()
+    page.get_by_role("link", name=name).last.click()
+    page.locator("#id_key").fill(f" {KEY} ")
+    page.get_by_label("Passed fields").fill("best_of")
+    page.locator("[name=_save]").click()
+    act(page, name)
+    expect(page.get_by_text(f"{name} answers.")).to_be_visible()
+
+    page.goto(f"{server.url}{MODELS}add/")
+    page.get_by_label("Provider").select_option(name)
+    page.get_by_label("Name").fill("house")
+    page.get_by_label("Fallback").fill("claude-sonnet-4-6")
+    page.get_by_label("Vendor's id").fill("org/big-70b")
+    page.locator("[name=_save]").click()
+    eventually(lambda: "house" in member.get("/v1/models").text)
+    vendors.script("<b>OK</b>", Say("No such model", status=403), "From the fallback.")
+    act(page, "house")
+    expect(page.get_by_text("answered “<b>OK</b>”")).to_be_visible()
+    assert vendors.requests[0]["model"] == "org/big-70b"
+    act(page, "house")
+    expect(page.get_by_text("No such model")).to_be_visible()
