@@ -252,6 +252,7 @@ UNFOLD = {
     "SITE_HEADER": "Trunkline",
     "SITE_ICON": "/static/app/logo.svg",
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": "/static/app/logo.svg"}],
+    "SIDEBAR": {"navigation": "config.navigation.sidebar"},
     "STYLES": ["/static/app/admin.css"],
     "COLORS": {
         name: dict(zip(map(str, _shades), colours.split(), strict=True))

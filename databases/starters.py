@@ -27,17 +27,27 @@ def _promise(table: Table) -> tuple[bool, int, int]:
 def _questions(table: Table) -> Iterator[tuple[str, str]]:
     name, measures, groups = _spoken(table.name), _measures(table), _groups(table)
     dates = [_spoken(one.name) for one in table.columns if one.type.startswith(("date", "timestamp"))]
-    if measures and groups:
-        yield "top", f"Which five {_plural(groups[0])} have the highest total {measures[0]} in {name}?"
-    if measures and dates:
-        yield "trend", f"How has the total {measures[0]} in {name} changed month by month?"
+    measure = _phrase(measures[0], name) if measures else ""
+    if measure and groups:
+        yield "top", f"Which five {_plural(groups[0])} have the highest {measure}?"
+    if measure and dates:
+        yield "trend", f"How has the {measure} changed month by month?"
     elif dates:
         yield "trend", f"How many rows does {name} have for each year of {dates[0]}?"
-    if measures and groups[1:]:
-        yield "split", f"How does {measures[0]} in {name} split by {groups[-1]}?"
+    if measure and groups[1:]:
+        yield "split", f"What is the {measure} for each {groups[-1]}?"
     elif groups:
         yield "split", f"How many rows does {name} have for each {groups[-1]}?"
     yield "count", f"How many rows does {name} have?"
+
+
+def _phrase(measure: str, table: str) -> str:
+    bare = re.sub(r" (usd|eur|gbp|chf|cents)$", "", measure)
+    if bare in ("gross", "net", "total"):
+        return f"{bare} {table}" if _MONEY.search(table) else f"{table} {bare}"
+    return (
+        f"{'average' if re.search('price|duration|score', bare) else 'total'} {bare.removeprefix('total ')} in {table}"
+    )
 
 
 def _measures(table: Table) -> list[str]:

@@ -71,7 +71,7 @@ def unbudgeted(name: str) -> Caller:
 def _payer(model: Model, document: Document) -> Caller:
     """The uploader's budgets pay for a hosted model, but not again when staff change it."""
     uploader = document.uploader
-    free = unbudgeted(uploader.username if uploader else "")
+    free = unbudgeted(uploader.username if uploader else "(the server)")
     return (
         replace(free, id=uploader.pk)
         if uploader and not document.was_ready and not model.provider.self_hosted

@@ -11,7 +11,7 @@ from django.db.models.functions import TruncDate
 from llmproxy import budgets
 from llmproxy.models import ModelCall
 
-_COLOURS = ["#7c3aed", "#0891b2", "#d97706", "#16a34a", "#db2777", "#2563eb"]
+_COLOURS = ["#1a8573", "#d98a1f", "#4a6fb5", "#b8506b", "#7a9a3a", "#8a5fb0"]
 _OTHERS, _OTHERS_COLOUR = "all others", "#9ca3af"
 _MOST_DAYS, _MOST_ROWS = 366, 200
 _SUMMED = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")

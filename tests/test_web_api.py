@@ -68,9 +68,9 @@ def test_the_editor_only_reads_and_is_audited(connect, postgres, own_shop, new_u
 def test_schema_and_starters(new_user, clerk):
     admin = new_user(admin=True)
     assert admin.get("/api/v1/databases/demo/starters").json()["questions"] == [
-        "Which five accounts have the highest total gross usd in revenue?",
-        "How has the total gross usd in revenue changed month by month?",
-        "How does gross usd in revenue split by region?",
+        "Which five accounts have the highest gross revenue?",
+        "How has the gross revenue changed month by month?",
+        "What is the gross revenue for each region?",
         "What is in this database?",
     ]
     assert len(admin.get("/api/v1/databases/demo/schema").json()["tables"]) == 7

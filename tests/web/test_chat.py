@@ -155,7 +155,7 @@ def test_no_text_becomes_markup(tab, vendors):
         f"{markup} [Picture not shown: chart] [Picture not shown: own] run out ~5 to ~7", use_inner_text=True
     )
     expect(tab.link("<i>T</i>")).to_be_visible()
-    expect(tab.locator(".prose a")).to_have_attribute("href", "https://elsewhere.example")
+    expect(tab.locator(".prose a")).to_have_text(["https://elsewhere.example/x", "out"])
     assert tab.locator("#app :is(img:not(.brand *), script, b, i, u)").count() == 0
 
     # And if markup ever did get in, the policy would stop it.

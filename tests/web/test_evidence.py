@@ -25,7 +25,7 @@ def run(tab, query):
 def test_the_grid_is_exact_and_sorts(tab, vendors):
     vendors.script(sql("SELECT nonsense"), sql(EXACT), "Five.")
     tab.ask("Show them.")
-    tab.get_by_role("button", name="Running a query failed").click()
+    tab.get_by_role("button", name="A query failed").click()
     expect(tab.get_by_role("alert")).to_contain_text('column "nonsense" does not exist')
     expect(tab.locator(".evidence pre")).to_have_text(EXACT)
     expect(tab.locator(".toolbar p")).to_contain_text(["5 rows · "])

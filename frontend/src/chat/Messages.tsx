@@ -32,7 +32,7 @@ export function Messages({ onRunning, ...rest }: Props) {
 function List({ id, thread, ask, busy, running }: Omit<Props, "onRunning"> & { thread: Thread; running: boolean }) {
   const { messages } = thread;
   const last = messages.at(-1);
-  const { scroller, content, away, onScroll, toEnd } = useFollowing(running ? last?.id : undefined);
+  const { scroller, content, away, onScroll, toEnd } = useFollowing(messages[0]?.depth, running ? last?.id : undefined);
   const earlier = useMutation({ mutationFn: () => loadEarlier(id) });
   return (
     <div className="messages">
@@ -68,11 +68,11 @@ function List({ id, thread, ask, busy, running }: Omit<Props, "onRunning"> & { t
 }
 
 /** Keeps to the end as the content grows, until the reader scrolls up or starts to work on something there. */
-function useFollowing(newAnswer?: string) {
+function useFollowing(firstDepth?: number, newAnswer?: string) {
   const scroller = useRef<HTMLElement>(null);
   const content = useRef<HTMLDivElement>(null);
   const following = useRef(true);
-  const lastTop = useRef(0);
+  const last = useRef({ top: 0, fromEnd: 0 });
   const [away, setAway] = useState(false);
 
   function toEnd() {
@@ -82,8 +82,8 @@ function useFollowing(newAnswer?: string) {
   function onScroll() {
     const { scrollTop = 0, scrollHeight = 0, clientHeight = 0 } = scroller.current ?? {};
     const left = scrollHeight - scrollTop - clientHeight;
-    following.current = left < 8 || (following.current && scrollTop >= lastTop.current);
-    lastTop.current = scrollTop;
+    following.current = left < 8 || (following.current && scrollTop >= last.current.top);
+    last.current = { top: scrollTop, fromEnd: scrollHeight - scrollTop };
     setAway(!following.current && left > 200);
   }
   // biome-ignore lint/correctness/useExhaustiveDependencies: `toEnd` reads only refs
@@ -99,5 +99,9 @@ function useFollowing(newAnswer?: string) {
   useLayoutEffect(() => {
     if (newAnswer) toEnd();
   }, [newAnswer]);
+  // biome-ignore lint/correctness/useExhaustiveDependencies: earlier messages must not push away those being read
+  useLayoutEffect(() => {
+    scroller.current?.scrollTo({ top: scroller.current.scrollHeight - last.current.fromEnd });
+  }, [firstDepth]);
   return { scroller, content, away, onScroll, toEnd };
 }

@@ -42,7 +42,11 @@ export const Step = memo(function Step({ step, live }: { step: Message["thinking
     );
   }
   const [doing, did] = TOOLS[step.name] ?? [`Using ${step.name}`, `Used ${step.name}`];
-  const label = { running: doing, success: did, error: `${doing} failed` }[step.status];
+  const label = {
+    running: doing,
+    success: did,
+    error: name === "query_database" ? "A query failed" : `${doing} failed`,
+  }[step.status];
   return (
     <li data-state={step.status}>
       <Disclosure

@@ -1,5 +1,5 @@
 import { autocompletion } from "@codemirror/autocomplete";
-import { PostgreSQL, type SQLNamespace, sql } from "@codemirror/lang-sql";
+import { PostgreSQL, type SQLNamespace, schemaCompletionSource } from "@codemirror/lang-sql";
 import { HighlightStyle, syntaxHighlighting } from "@codemirror/language";
 import { Compartment, Prec } from "@codemirror/state";
 import { keymap, placeholder } from "@codemirror/view";
@@ -14,7 +14,15 @@ const colours = HighlightStyle.define([
   { tag: [tags.number, tags.bool, tags.null], class: "token-number" },
   { tag: tags.comment, class: "token-comment" },
 ]);
-const language = new Compartment();
+// Left to replace a selection itself, Chromium writes a style attribute, which the page's policy refuses.
+const overtyping = EditorView.domEventHandlers({
+  beforeinput({ inputType, data }, view) {
+    if (inputType !== "insertText" || !data || view.state.selection.main.empty) return false;
+    view.dispatch(view.state.replaceSelection(data), { userEvent: "input.type", scrollIntoView: true });
+    return true;
+  },
+});
+const names = new Compartment();
 
 type Props = { initial: string; database: string; onChange: (text: string) => void; onRun: () => void };
 
@@ -35,8 +43,10 @@ export default function Editor({ initial, database, onChange, onRun }: Props) {
         extensions: [
           Prec.highest(keymap.of([{ key: "Mod-Enter", run: () => run() }])),
           minimalSetup,
-          autocompletion(),
-          language.of(sql({ dialect: PostgreSQL })),
+          overtyping,
+          autocompletion({ selectOnOpen: false }), // or Enter would take a suggestion in place of a new line
+          PostgreSQL.language,
+          names.of([]),
           syntaxHighlighting(colours),
           placeholder("SELECT …"),
           EditorView.lineWrapping,
@@ -55,16 +65,13 @@ export default function Editor({ initial, database, onChange, onRun }: Props) {
   const tables = useSchema(database).data?.tables;
   useEffect(() => {
     const unquoted = (name: string) => name.replace(/^"(.*)"$/, "$1").replaceAll('""', '"');
-    const names = tables?.map((table) => [
+    const columns = tables?.map((table) => [
       `${table.schema}.${table.name}`,
       table.columns?.map(({ name }) => unquoted(name)) ?? [],
     ]);
-    const schema: SQLNamespace = Object.fromEntries(names ?? []);
-    view.current?.dispatch({
-      effects: language.reconfigure(
-        sql({ dialect: PostgreSQL, schema, defaultSchema: "public", upperCaseKeywords: true }),
-      ),
-    });
+    const schema: SQLNamespace = Object.fromEntries(columns ?? []);
+    const autocomplete = schemaCompletionSource({ dialect: PostgreSQL, schema, defaultSchema: "public" });
+    view.current?.dispatch({ effects: names.reconfigure(PostgreSQL.language.data.of({ autocomplete })) });
   }, [tables]);
   return <div className="editor" ref={parent} />;
 }

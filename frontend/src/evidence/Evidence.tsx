@@ -115,7 +115,6 @@ function Rows({ result }: { result: Api["Result"] }) {
           shown; a download has them all.
         </p>
       )}
-      {result.note && <p className="foot">{result.note}</p>}
     </>
   );
 }
