@@ -12,9 +12,7 @@ from tests.support.browser import Tab, chromium
 from tests.support.vendors import Say, Vendors, sql
 
 _QUERY = "SELECT date '2025-01-01' + n AS day, n * 7 % 31 AS orders, md5(n::text) AS note FROM generate_series(1, 60) n"
-_PARAGRAPH = (
-    "Orders rose **12%** in `March`, mostly in the north, and fell back in April.\n\n- One reason\n- Another\n\n"
-)
+_PARAGRAPH = "Orders rose **12%** in `March` in the north, and fell back in April.\n\n- One reason\n- Another\n\n"
 _WATCH = """() => {
     window.gaps = [];
     let last = performance.now();
@@ -43,9 +41,8 @@ def main():
         tab.sign_in("reader")
         expect(tab.button("What is in this database?")).to_be_visible()
         loaded = tab.evaluate("performance.getEntriesByType('resource').map((one) => [one.name, one.encodedBodySize])")
-        print(
-            f"Gzipped script before the first screen: {sum(n for name, n in loaded if name[-3:] == '.js') / 1e3:.0f} kB"
-        )
+        script = sum(size for name, size in loaded if name.endswith(".js"))
+        print(f"Gzipped script before the first screen: {script / 1e3:.0f} kB")
 
         tables.heading("Messages on the page", "Opening", "Frames a second", "Frame: p95, worst")
         for turns in (1, 250):

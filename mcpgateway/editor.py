@@ -1,6 +1,6 @@
 """What a SQL editor needs: rows, a file of them, and the whole schema. None of it can write, whoever asks."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
@@ -85,7 +85,7 @@ class SchemaConsumer(Consumer):
     """Every table and view that the caller can read in a database, with its columns, comments and keys."""
 
     method, rates = "GET", ("api",)
-    reply_shape: Any = WholeSchema
+    reply_shape: ClassVar[Any] = WholeSchema
 
     async def handle(self, caller: Caller, body: bytes) -> None:
         await self.reply(WholeSchema(await self.tables(caller)))

@@ -37,7 +37,7 @@ function List({ id, thread, ask, busy, running }: Omit<Props, "onRunning"> & { t
   return (
     <div className="messages">
       <section className="scroller" ref={scroller} onScroll={onScroll} tabIndex={0} aria-label="Messages">
-        <div className="column" ref={content} data-busy={busy || running || undefined}>
+        <div className="column" ref={content}>
           {thread.earlier && (
             <Button className="quiet more" disabled={earlier.isPending} onClick={() => earlier.mutate()}>
               Show earlier messages

@@ -45,7 +45,7 @@ export const Step = memo(function Step({ step, live }: { step: Message["thinking
   const label = {
     running: doing,
     success: did,
-    error: name === "query_database" ? "A query failed" : `${doing} failed`,
+    error: step.name === "query_database" ? "A query failed" : `${doing} failed`,
   }[step.status];
   return (
     <li data-state={step.status}>
