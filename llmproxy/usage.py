@@ -9,6 +9,7 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from accounts.models import User
 from accounts.rest import AuthenticatedView
 from core import openapi
 from core.shapes import Shape
@@ -46,7 +47,10 @@ class Usage(AuthenticatedView):
         """The caller's model calls of the last 30 days, by day (UTC) and model, and their budgets."""
         today = datetime.now(UTC).date()
         since = today - timedelta(_DAYS - 1)
-        calls = ModelCall.objects.filter(username=self.caller.name, at__gte=datetime.combine(since, time(), UTC))
+        joined = User.objects.get(pk=self.caller.id).date_joined  # before then, the name may have been another's
+        calls = ModelCall.objects.filter(
+            username=self.caller.name, at__gte=max(joined, datetime.combine(since, time(), UTC))
+        )
         sums = Count("*"), Sum(F("input_tokens") + F("output_tokens")), Sum("cost")
         grouped = calls.values("model", day=TruncDate("at")).annotate(calls=sums[0], tokens=sums[1], paid=sums[2])
         days = [DailyUse(one["day"], one["model"], one["calls"], one["tokens"], one["paid"]) for one in grouped]

@@ -1,5 +1,7 @@
 import { lazy } from "react";
 import { Route, Switch } from "wouter";
+import type { Api } from "./api/client";
+import { useOwnTab } from "./api/identity";
 import { useSession } from "./api/resources";
 import { ChatPage } from "./chat/ChatPage";
 import { SignIn } from "./pages/SignIn";
@@ -15,27 +17,25 @@ const pages = {
 };
 
 export function App() {
+  return <Loaded query={useSession()}>{({ user }) => <Pages user={user} />}</Loaded>;
+}
+
+function Pages({ user }: Api["BrowserSession"]) {
+  if (!useOwnTab(user?.name)) return null;
+  if (!user) return <SignIn />;
   return (
-    <Loaded query={useSession()}>
-      {({ user }) =>
-        user ? (
-          <Shell user={user}>
-            <Switch>
-              {Object.entries(pages).map(([path, Page]) => (
-                <Route key={path} path={path}>
-                  <Page />
-                </Route>
-              ))}
-              <Route path="/c/:id">{({ id }) => <ChatPage key={id} id={id} />}</Route>
-              <Route>
-                <ChatPage key="new" />
-              </Route>
-            </Switch>
-          </Shell>
-        ) : (
-          <SignIn />
-        )
-      }
-    </Loaded>
+    <Shell user={user}>
+      <Switch>
+        {Object.entries(pages).map(([path, Page]) => (
+          <Route key={path} path={path}>
+            <Page />
+          </Route>
+        ))}
+        <Route path="/c/:id">{({ id }) => <ChatPage key={id} id={id} />}</Route>
+        <Route>
+          <ChatPage key="new" />
+        </Route>
+      </Switch>
+    </Shell>
   );
 }

@@ -83,6 +83,7 @@ def test_stop_regenerate_edit_and_versions(tab, vendors):
     tab.answered()
     tab.button("Previous version").click()
     expect(tab.answers).to_contain_text("All of it.")
+    expect(tab.button("Previous version")).to_be_focused()
     tab.button("Why?").click()
     expect(tab.answers.nth(1)).to_contain_text("Because.")
     assert "Second?" not in str(vendors.requests[-1])
@@ -207,6 +208,44 @@ def test_a_broken_stream_is_rejoined_where_it_broke(tab, vendors):
     tab.route("**/stream", cut_short, times=1)
     tab.ask("Count.")
     expect(tab.locator(".prose")).to_have_text("One two three four.")
+
+
+def test_a_follow_up_stays_on_the_branch_and_a_regenerated_answer_on_its_database(tab, connect, postgres, vendors):
+    first, second = tab.api.database.name, connect(postgres.url("postgres"), tab.api).database.name
+    tab.reload()
+    tab.field("Database").select_option(first)
+    vendors.script(sql("SELECT 1"), "Paris.", "Madrid.", "The same.", "Paris again.")
+    tab.ask("About France?")
+    tab.api.ask("About Spain?", tab.url.rpartition("/")[2], parentId=None)
+    tab.field("Database").select_option(second)
+
+    def type_meanwhile(route):
+        tab.keyboard.type(" Next")
+        route.continue_()
+
+    tab.route("**/stream", type_meanwhile, times=1)
+    tab.ask("And last year?")
+    assert ("France" in str(vendors.requests[-1]), "Spain" in str(vendors.requests[-1])) == (True, False)
+    expect(tab.field("Question")).to_have_value("Next")
+    tab.button("Regenerate").first.click()
+    expect(tab.answers).to_have_text([re.compile("Paris again")])
+    assert f"Database: {first}." in str(vendors.requests[-1])
+    expect(tab.field("Question")).to_be_focused()
+
+
+def test_the_next_user_of_a_browser_finds_nothing(tab, new_user, vendors):
+    vendors.script("A private answer.")
+    tab.ask("A private question?")
+    tab.field("Question").fill("A private draft")
+    tab.excuse(404)
+    other = tab.context.new_page()
+    other.goto("/")
+    other.get_by_role("button", name=tab.api.user.username).click()
+    other.get_by_role("menuitem", name="Sign out").click()
+    expect(tab.button("Sign in")).to_be_visible()
+    tab.sign_in(new_user(password=PASSPHRASE).user.username)
+    expect(tab.get_by_text("This chat is not there")).to_be_visible()
+    assert "private" not in tab.content() + tab.evaluate("JSON.stringify([sessionStorage, localStorage])")
 
 
 def test_a_long_chat_opens_at_its_end(tab):

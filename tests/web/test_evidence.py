@@ -17,7 +17,8 @@ def column(tab, number):
 
 
 def run(tab, query):
-    tab.field("SQL").fill(query)
+    tab.field("SQL").press("Control+a")
+    tab.keyboard.insert_text(query)
     with tab.expect_response("**/api/v1/query"):
         tab.keyboard.press("Control+Enter")
 
@@ -45,6 +46,8 @@ def test_sorting_agrees_with_postgresql(tab):
     for kind, values in {
         "float8": "1e21 NaN -Infinity 2e-7 3 -4.5",
         "interval": "P1M P2D PT100H -1 P1Y PT5M",
+        "time": "10:00:00.5 10:00:00.25 09:00",
+        "uuid": f"9a{'0' * 30} 10{'0' * 30} f{'0' * 31}",
         "money": "-5 1000 999.99 0",
         "timestamptz": "infinity 1970-01-01 2024-03-01T09:00:00.5 2024-03-01T09:00 1969-01-01 -infinity",
     }.items():
@@ -93,6 +96,10 @@ def test_each_shape_gets_its_chart(tab):
         f"SELECT 2000 + n AS year, n * 2 AS sales {series}": "A line chart of sales by year",
         f"SELECT n AS store_id, 'Store ' || n AS name, n * 1.5 AS total {series}": "A bar chart of total by name",
         f"SELECT r, {day} AS day, n AS units {series}, unnest(ARRAY['N', 'S']) AS r": "A line chart of units by day",
+        f"SELECT n AS customerid, n AS store_number, 'c' || n AS who, n AS paid {series}": "A bar chart of paid by who",
+        f"SELECT 'r' || n AS r, n AS sales_this_year, 1 AS shops {series}": "A bar chart of sales_this_year by r",
+        f"SELECT n AS rating, 1 AS count {series}": "A bar chart of count by rating",
+        f"SELECT 'm' || n AS m, n::money AS fee {series}": "A bar chart of fee by m",
         f"SELECT n * 1.1 AS price, n % 5 AS units {series}": "A scatter chart of units by price",
     }.items():
         run(tab, query)
@@ -112,6 +119,19 @@ def test_each_shape_gets_its_chart(tab):
     expect(tab.get_by_text("The chart shows 40 of these 50 rows.")).to_be_visible()
     run(tab, f"SELECT n AS id, 'x' || n AS name {series}")
     expect(tab.field("Chart")).to_have_value("none")
+
+
+def test_a_chart_keeps_each_value_in_its_place(tab):
+    tab.link("SQL editor").click()
+    run(tab, "SELECT * FROM (VALUES ('A', 'old', 1), ('B', 'old', 2), ('C', 'old', 3), ('C', 'new', 9)) AS t(a, b, v)")
+    leftmost_orange = """(canvas) => {
+        const { data } = canvas.getContext("2d").getImageData(0, canvas.height / 2, canvas.width, 1);
+        return data.findIndex((value, at) => at % 4 === 0 && value === 0xd9 && data[at + 1] === 0x8a) / data.length;
+    }"""
+    assert eventually(lambda: max(tab.locator("canvas").evaluate(leftmost_orange), 0)) > 2 / 3
+    run(tab, "SELECT 2024 + n / 12 AS year, n % 12 + 1 AS month, n AS total FROM generate_series(9, 14) AS n")
+    expect(tab.get_by_role("img", name="A line chart of total by month")).to_be_visible()
+    expect(tab.field("Series").locator(":checked")).to_have_text("year")
 
 
 def test_a_query_can_be_cancelled(tab, postgres):

@@ -1,6 +1,6 @@
 /** What several pages read. */
 import { useQuery } from "@tanstack/react-query";
-import { usePreference } from "../ui/preferences";
+import { useTabPreference } from "../ui/preferences";
 import { api, call } from "./client";
 
 const SELDOM = { staleTime: 300_000 };
@@ -30,12 +30,12 @@ export const useSchema = (database: string) =>
 /** The one that was picked last, if it is still granted. */
 export function useDatabase() {
   const { data } = useDatabases();
-  const [picked, pick] = usePreference("database", "");
+  const [picked, pick] = useTabPreference("database");
   return [data?.databases.some(({ name }) => name === picked) ? picked : (data?.current ?? ""), pick] as const;
 }
 
 export function useModel() {
   const { data = [] } = useModels();
-  const [picked, pick] = usePreference("model", "");
+  const [picked, pick] = useTabPreference("model");
   return [data.find(({ id }) => id === picked) ?? data.find((one) => one.isDefault) ?? data[0], pick] as const;
 }

@@ -1,13 +1,13 @@
 import { CornerDownRight, RefreshCw, TriangleAlert } from "lucide-react";
 import { lazy, memo } from "react";
 import type { Api } from "../api/client";
-import { Button, CopyButton, IconButton } from "../ui/Buttons";
+import { Button, CopyButton } from "../ui/Buttons";
 import { count, duration } from "../ui/format";
 import { Boundary, Loading, Problem } from "../ui/States";
 import type { Ask } from "./ChatPage";
 import { isRunning, type Message } from "./events";
 import { Feedback } from "./Feedback";
-import { Versions } from "./Question";
+import { Versions, WhenIdle } from "./Question";
 import { Files, Sources } from "./Sources";
 import { Step } from "./Step";
 
@@ -29,7 +29,7 @@ export const Answer = memo(function Answer({ message, question, ask, isLast, bus
   const last = steps.at(-1);
   const idle = atWork && !(last?.type === "reasoning" || last?.status === "running");
   return (
-    <article className="answer" aria-label="Answer" aria-busy={running}>
+    <article className="answer" aria-label="Answer" aria-busy={running} data-depth={message.depth}>
       {(steps.length > 0 || idle) && (
         <ol className="line">
           {steps.map((step, index) => (
@@ -63,7 +63,7 @@ export const Answer = memo(function Answer({ message, question, ask, isLast, bus
         <div className="actions">
           <Versions message={message} />
           {text && <CopyButton text={text} label="Copy the answer" />}
-          {again && <IconButton icon={RefreshCw} label="Regenerate" disabled={busy} onClick={again} />}
+          {again && <WhenIdle icon={RefreshCw} label="Regenerate" onClick={again} />}
           <Feedback message={message} />
           {usage && message.model && (
             <small className="clipped">

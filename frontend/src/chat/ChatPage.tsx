@@ -3,7 +3,7 @@ import { Cpu } from "lucide-react";
 import { useCallback, useEffect, useRef, useState } from "react";
 import { Redirect } from "wouter";
 import { navigate } from "wouter/use-browser-location";
-import { type Api, api, cache, call, INLINE } from "../api/client";
+import { type Api, api, cache, call, type Failure, INLINE } from "../api/client";
 import { useDatabase, useDatabases, useModel, useModels, useReadiness } from "../api/resources";
 import { PageHeader, useUser } from "../shell/Shell";
 import { DatabasePicker, Picker } from "../ui/Fields";
@@ -13,9 +13,9 @@ import { ChatMenu } from "./ChatMenu";
 import { Composer, useDraft } from "./Composer";
 import { at, titleOf, useChat } from "./chats";
 import type { Message } from "./events";
-import { Messages } from "./Messages";
+import { Messages, type ThreadState } from "./Messages";
 import { ModelProgress } from "./ModelProgress";
-import { ask } from "./thread";
+import { ask, databaseOf } from "./thread";
 import { Welcome } from "./Welcome";
 
 export type Asking = { query: string; files?: File[]; replacing?: Message };
@@ -32,7 +32,7 @@ export function ChatPage({ id }: { id?: string }) {
   const [model, pickModel] = useModel();
   const models = useModels().data ?? [];
   const waiting = useReadiness().data?.status === "waiting" && model?.isDefault;
-  const [running, setRunning] = useState(false);
+  const [state, setState] = useState<ThreadState>(id ? "absent" : "idle");
   const draft = useDraft(id ?? "new");
   const drop = useDrop(draft.attach);
   const created = useRef<string>(undefined); // kept, should its first question be refused
@@ -46,8 +46,13 @@ export function ChatPage({ id }: { id?: string }) {
         created.current = made.id;
       }
       const chatId = id ?? (created.current as string);
-      await ask(chatId, { query, attachments, database, model: model?.id }, replacing);
+      const asked = (!switched && replacing && databaseOf(replacing)) || database;
+      await ask(chatId, { query, attachments, database: asked, model: model?.id }, replacing);
+      setSwitched("");
+      draft.sent(query, files, chatId);
       if (!id && location.pathname === "/") navigate(`/c/${chatId}`);
+      else if (matchMedia("(pointer: fine)").matches)
+        document.querySelector<HTMLElement>(".chat-foot textarea")?.focus();
     },
     ...INLINE,
   });
@@ -79,19 +84,23 @@ export function ChatPage({ id }: { id?: string }) {
         {chat.data && <ChatMenu chat={chat.data} label="Actions for this chat" />}
       </PageHeader>
       {id ? (
-        <Messages id={id} ask={send} busy={sending.isPending} onRunning={setRunning} />
+        <Messages id={id} ask={send} busy={sending.isPending} onState={setState} />
       ) : (
-        <Welcome database={database} ask={send} busy={sending.isPending || !!waiting} />
+        <Welcome
+          database={database}
+          ask={({ query }) => send({ query, files: draft.files })}
+          busy={sending.isPending || !!waiting}
+        />
       )}
-      {!chat.error && (
+      {(chat.error as Failure | null)?.status !== 404 && (
         <div className="chat-foot">
           {waiting && <ModelProgress inChat />}
           <Problem>{sending.error?.message}</Problem>
           <Composer
             draft={draft}
             ask={send}
-            busy={sending.isPending || !!waiting}
-            onStop={running ? () => stop.mutate() : undefined}
+            busy={sending.isPending || !!waiting || state === "absent"}
+            onStop={state === "running" ? () => stop.mutate() : undefined}
           >
             <DatabasePicker value={database} onChange={pickDatabase} />
             {model && (

@@ -7,7 +7,7 @@ import { bytes } from "../ui/format";
 import { toast } from "../ui/Toasts";
 import type { Ask } from "./ChatPage";
 
-export const LONGEST = 2000;
+const LONGEST = 2000;
 const MOST_FILES = 2;
 
 /** What has been typed for a chat outlasts a look at another page, and a reload. */
@@ -26,7 +26,16 @@ export function useDraft(chat: string) {
       toast(`A question takes ${MOST_FILES} files. Add more under Documents.`, { bad: true });
     setFiles(all.slice(0, MOST_FILES));
   }
-  return { text, write, files, setFiles, attach };
+  /** What has been typed since goes on to the chat that the question went to. */
+  function sent(question: string, attached: File[], to: string) {
+    const typed = sessionStorage.getItem(`draft ${chat}`)?.trimStart() ?? "";
+    const rest = typed.startsWith(question) ? typed.slice(question.length).trimStart() : typed;
+    sessionStorage.removeItem(`draft ${chat}`);
+    sessionStorage.setItem(`draft ${to}`, rest);
+    setText(rest);
+    setFiles((now) => now.filter((file) => !attached.includes(file)));
+  }
+  return { text, write, files, setFiles, attach, sent };
 }
 
 type Props = { draft: ReturnType<typeof useDraft>; ask: Ask; busy: boolean; onStop?: () => void; children: ReactNode };
@@ -35,11 +44,7 @@ export function Composer({ draft, ask, busy, onStop, children }: Props) {
   const { text, files } = draft;
   const excess = [...text].length - LONGEST;
   const ready = !!text.trim() && excess <= 0 && !busy && !onStop;
-  async function send() {
-    if (!ready || !(await ask({ query: text.trim(), files }))) return;
-    draft.write("");
-    draft.setFiles([]);
-  }
+  const send = () => ready && ask({ query: text.trim(), files });
   return (
     <form className="composer" onSubmit={submitted(send)}>
       {files.length > 0 && (

@@ -8,15 +8,17 @@ import { Empty, Loaded } from "../ui/States";
 import { Answer } from "./Answer";
 import type { Ask } from "./ChatPage";
 import { isRunning } from "./events";
-import { Question } from "./Question";
+import { Busy, Question } from "./Question";
 import { loadEarlier, type Thread, useThread } from "./thread";
 
-type Props = { id: string; ask: Ask; busy: boolean; onRunning: (running: boolean) => void };
+export type ThreadState = "absent" | "idle" | "running";
+type Props = { id: string; ask: Ask; busy: boolean; onState: (state: ThreadState) => void };
 
-export function Messages({ onRunning, ...rest }: Props) {
+export function Messages({ onState, ...rest }: Props) {
   const thread = useThread(rest.id);
   const running = isRunning(thread.data?.messages.at(-1));
-  useLayoutEffect(() => onRunning(running), [running, onRunning]);
+  const state = running ? "running" : thread.data ? "idle" : "absent";
+  useLayoutEffect(() => onState(state), [state, onState]);
   if ((thread.error as Failure | null)?.status === 404) {
     return (
       <Empty icon={MessageSquareOff} title="This chat is not there">
@@ -29,7 +31,7 @@ export function Messages({ onRunning, ...rest }: Props) {
   return <Loaded query={thread}>{(data) => <List {...rest} thread={data} running={running} />}</Loaded>;
 }
 
-function List({ id, thread, ask, busy, running }: Omit<Props, "onRunning"> & { thread: Thread; running: boolean }) {
+function List({ id, thread, ask, busy, running }: Omit<Props, "onState"> & { thread: Thread; running: boolean }) {
   const { messages } = thread;
   const last = messages.at(-1);
   const { scroller, content, away, onScroll, toEnd } = useFollowing(messages[0]?.depth, running ? last?.id : undefined);
@@ -43,20 +45,22 @@ function List({ id, thread, ask, busy, running }: Omit<Props, "onRunning"> & { t
               Show earlier messages
             </Button>
           )}
-          {messages.map((message, index) =>
-            message.role === "user" ? (
-              <Question key={message.id} message={message} ask={ask} />
-            ) : (
-              <Answer
-                key={message.id}
-                message={message}
-                question={messages[index - 1]}
-                ask={ask}
-                isLast={message === last}
-                busy={message === last && busy}
-              />
-            ),
-          )}
+          <Busy value={busy || running}>
+            {messages.map((message, index) =>
+              message.role === "user" ? (
+                <Question key={message.id} message={message} ask={ask} />
+              ) : (
+                <Answer
+                  key={message.id}
+                  message={message}
+                  question={messages[index - 1]}
+                  ask={ask}
+                  isLast={message === last}
+                  busy={message === last && busy}
+                />
+              ),
+            )}
+          </Busy>
         </div>
       </section>
       {away && <IconButton icon={ArrowDown} label="Go to the end" className="to-end" onClick={toEnd} />}

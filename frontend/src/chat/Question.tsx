@@ -1,6 +1,6 @@
 import { useMutation } from "@tanstack/react-query";
 import { ChevronLeft, ChevronRight, Pencil } from "lucide-react";
-import { memo, useState } from "react";
+import { type ComponentProps, createContext, memo, use, useState } from "react";
 import { Button, CopyButton, IconButton } from "../ui/Buttons";
 import { submitted } from "../ui/Fields";
 import type { Ask } from "./ChatPage";
@@ -9,10 +9,27 @@ import type { Message } from "./events";
 import { Files } from "./Sources";
 import { switchBranch } from "./thread";
 
+/** Whether the chat is answering. A context, so that a long chat's messages are not all drawn again when it begins to. */
+export const Busy = createContext(false);
+
+export function WhenIdle({ disabled, ...rest }: ComponentProps<typeof IconButton>) {
+  return <IconButton disabled={use(Busy) || disabled} {...rest} />;
+}
+
+/** For when the control that had the focus is about to go. */
+const focusSoon = (depth: number, control: string) =>
+  setTimeout(() =>
+    requestAnimationFrame(() => document.querySelector<HTMLElement>(`[data-depth="${depth}"] ${control}`)?.focus()),
+  );
+
 export const Question = memo(function Question({ message, ask }: { message: Message; ask: Ask }) {
   const [editing, setEditing] = useState(false);
+  function cancel() {
+    setEditing(false);
+    focusSoon(message.depth, ".edit");
+  }
   return (
-    <article className="question" aria-label="Your question">
+    <article className="question" aria-label="Your question" data-depth={message.depth}>
       {editing ? (
         <form
           className="composer"
@@ -23,10 +40,10 @@ export const Question = memo(function Question({ message, ask }: { message: Mess
             aria-label="Edited question"
             defaultValue={message.text}
             required
-            onKeyDown={({ key }) => key === "Escape" && setEditing(false)}
+            onKeyDown={({ key }) => key === "Escape" && cancel()}
           />
           <div className="row end">
-            <Button onClick={() => setEditing(false)}>Cancel</Button>
+            <Button onClick={cancel}>Cancel</Button>
             <Button type="submit" className="primary">
               Ask again
             </Button>
@@ -39,7 +56,7 @@ export const Question = memo(function Question({ message, ask }: { message: Mess
           </h2>
           <div className="actions">
             <Versions message={message} />
-            <IconButton icon={Pencil} label="Edit the question" onClick={() => setEditing(true)} />
+            <WhenIdle className="edit" icon={Pencil} label="Edit the question" onClick={() => setEditing(true)} />
             <CopyButton text={message.text} label="Copy the question" />
           </div>
         </>
@@ -49,21 +66,24 @@ export const Question = memo(function Question({ message, ask }: { message: Mess
   );
 });
 
-export function Versions({ message: { id, chatId, siblingIds } }: { message: Message }) {
-  const move = useMutation({ mutationFn: (to: string) => switchBranch(chatId, to) });
+export function Versions({ message: { id, chatId, depth, siblingIds } }: { message: Message }) {
+  const move = useMutation({
+    mutationFn: (to: string) => switchBranch(chatId, to),
+    onSuccess: () => focusSoon(depth, ".versions :enabled"),
+  });
   const index = siblingIds.indexOf(id);
   const [previous, next] = [siblingIds[index - 1], siblingIds[index + 1]];
   if (siblingIds.length < 2) return null;
   return (
     <span className="versions">
-      <IconButton
+      <WhenIdle
         icon={ChevronLeft}
         label="Previous version"
         disabled={!previous}
         onClick={() => previous && move.mutate(previous)}
       />
       {index + 1} of {siblingIds.length}
-      <IconButton icon={ChevronRight} label="Next version" disabled={!next} onClick={() => next && move.mutate(next)} />
+      <WhenIdle icon={ChevronRight} label="Next version" disabled={!next} onClick={() => next && move.mutate(next)} />
     </span>
   );
 }

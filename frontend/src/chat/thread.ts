@@ -53,6 +53,16 @@ export function amend(id: string, messageId: string, how: (message: Message) => 
   );
 }
 
+/** The database that a question's answer queried. */
+export function databaseOf({ id, chatId }: Message) {
+  const steps = threadOf(chatId).messages.find(({ parentId }) => parentId === id)?.thinkingSteps ?? [];
+  return (
+    steps
+      .map((step) => step.type === "tool" && (step.result as Partial<Api["Result"]> | null)?.database)
+      .find(Boolean) || ""
+  );
+}
+
 export async function switchBranch(id: string, messageId: string) {
   await call(api.POST("/api/v1/chats/{chat_id}/branch", { ...at(id), body: { messageId } }));
   cache.setQueryData(key(id), await load(id, { last: true, limit: Math.max(30, threadOf(id).messages.length) }));
@@ -60,7 +70,9 @@ export async function switchBranch(id: string, messageId: string) {
 
 /** Resolves once the question is stored. With `replacing`, it becomes another version of that question. */
 export async function ask(id: string, question: Api["Question"], replacing?: Message) {
-  const kept = replacing && { parentId: replacing.parentId, attachmentIds: replacing.attachments.map((one) => one.id) };
+  // Always named, since another tab may have made another branch the current one.
+  const parentId = replacing ? replacing.parentId : (threadOf(id).messages.at(-1)?.id ?? null);
+  const kept = { parentId, attachmentIds: replacing?.attachments.map((one) => one.id) };
   const request = api.POST("/api/v1/chats/{chat_id}/stream", {
     ...at(id),
     body: { ...question, ...kept },
@@ -88,7 +100,7 @@ export async function ask(id: string, question: Api["Question"], replacing?: Mes
     role: "user",
     text: question.query,
     depth,
-    parentId: replacing ? replacing.parentId : (before.at(-1)?.id ?? null),
+    parentId,
     siblingIds: [...(replacing?.siblingIds ?? []), userMessageId],
     attachments: replacing?.attachments ?? [],
   };
@@ -140,6 +152,8 @@ async function follow(id: string, answerId: string, events?: ReturnType<typeof r
         : await call(api.GET("/api/v1/chats/{chat_id}/stream", { ...at(id), headers, parseAs: "stream" }));
       if (!events && !body) break; // nothing is left to send
       for await (const { id: eventId, event } of events ?? read(body)) {
+        if (event[0] === "message_start" && event[1].assistantMessageId !== answerId)
+          throw new Failure("A later turn has begun.", 404);
         [lastId, tries] = [eventId || lastId, 0];
         if (waiting.push(event) === 1) requestAnimationFrame(draw);
         if (event[0] === "title") showChange(id, event[1]);

@@ -45,20 +45,20 @@ const COLOURS = {
 };
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 5 });
 
-type Props = { plot: Plot; x: string; y: string; stacked?: boolean };
+type Props = { plot: Plot; x: string; y: string };
 
 export default function Canvas(props: Props) {
   const canvas = useRef<HTMLCanvasElement>(null);
   const { dark } = useTheme();
-  const { plot, x, y, stacked } = props;
+  const { plot, x, y } = props;
   useEffect(() => {
-    const chart = new Chart(canvas.current as HTMLCanvasElement, configuration({ plot, x, y, stacked }, dark));
+    const chart = new Chart(canvas.current as HTMLCanvasElement, configuration({ plot, x, y }, dark));
     return () => chart.destroy();
-  }, [plot, x, y, stacked, dark]);
+  }, [plot, x, y, dark]);
   return <canvas ref={canvas} role="img" aria-label={`A ${plot.kind} chart of ${y} by ${x}`} />;
 }
 
-function configuration({ plot, x, y, stacked }: Props, dark: boolean) {
+function configuration({ plot, x, y }: Props, dark: boolean) {
   const { series, text, grid } = COLOURS[dark ? "dark" : "light"];
   const { kind, axis, labels, lines } = plot;
   const points = lines.flatMap((line) => line.points);
@@ -67,7 +67,7 @@ function configuration({ plot, x, y, stacked }: Props, dark: boolean) {
   // Names are easier to read beside their bars than under them.
   const sideways =
     kind === "bar" && labels.length * lines.length <= 16 && labels.some((label) => short(label).length > 10);
-  const common = { stacked, border: { display: false }, grid: { color: grid } };
+  const common = { border: { display: false }, grid: { color: grid } };
   const title = (name: string) => ({ display: true, text: name, color: text });
   const values = {
     ...common,
@@ -95,7 +95,8 @@ function configuration({ plot, x, y, stacked }: Props, dark: boolean) {
   };
   const datasets = lines.map(({ name, points: data }, at) => ({
     label: name,
-    data,
+    // Given a number in place of a label, Chart.js would go by the order within each series.
+    data: axis === "labels" ? data.map((point) => ({ ...point, x: `${point.x}` })) : data,
     borderColor: series[at],
     backgroundColor: kind === "scatter" ? `${series[at]}99` : series[at],
     borderWidth: kind === "line" ? 2 : 0,

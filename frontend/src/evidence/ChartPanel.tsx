@@ -3,7 +3,7 @@ import type { Api } from "../api/client";
 import { Picker } from "../ui/Fields";
 import { Boundary } from "../ui/States";
 import { useVisible } from "../ui/visibility";
-import { type Kind, numericPlaces, plot, type Spec, suggest } from "./charting";
+import { isKey, isPeriod, type Kind, numericPlaces, plot, type Spec, suggest } from "./charting";
 import { grouped } from "./values";
 
 const Canvas = lazy(() => import("./Canvas"));
@@ -52,7 +52,7 @@ function BigNumber({ result: { columns, rows }, at }: { result: Api["Result"]; a
   const about = row.filter((cell, place) => cell && !numericPlaces({ columns, rows }).includes(place));
   return (
     <figure className="big-number">
-      <strong>{/(^|_)(year|id)$/i.test(name) ? row[at] : grouped(row[at] ?? "NULL")}</strong>
+      <strong>{isKey(name) || isPeriod({ columns, rows }, at) ? row[at] : grouped(row[at] ?? "NULL")}</strong>
       <figcaption>{[name, ...about, ...(rows.length > 1 ? ["the first row"] : [])].join(" · ")}</figcaption>
     </figure>
   );

@@ -46,10 +46,11 @@ export default function Evidence(props: Props) {
   function revert() {
     stopper.current?.abort();
     running.reset();
-    setText(first?.result.query ?? "");
+    // The edited text is kept, for the next edit.
     setEditing(false);
     setRerun(undefined);
   }
+  const original = first?.result.query ?? "";
   const shown = running.error ? undefined : (rerun ?? first);
 
   return (
@@ -59,17 +60,17 @@ export default function Evidence(props: Props) {
           <Editor initial={text} database={database} onChange={write} onRun={run} />
         </Boundary>
       ) : (
-        <Code language="sql" text={text} />
+        <Code language="sql" text={original} />
       )}
       <div className="toolbar">
-        {editing && running.isPending && (
-          <Button icon={Square} className="small" onClick={() => stopper.current?.abort()}>
-            Cancel
-          </Button>
-        )}
-        {editing && !running.isPending && (
-          <Button icon={Play} className="primary small" title="Ctrl+Enter" disabled={!text.trim()} onClick={run}>
-            Run
+        {editing && (
+          <Button
+            icon={running.isPending ? Square : Play}
+            className={running.isPending ? "small" : "primary small"}
+            disabled={!text.trim() && !running.isPending}
+            onClick={running.isPending ? () => stopper.current?.abort() : run}
+          >
+            {running.isPending ? "Cancel" : "Run"}
           </Button>
         )}
         <p role={editing ? "status" : undefined}>{running.isPending ? "Running…" : shown && summary(shown)}</p>
@@ -84,7 +85,7 @@ export default function Evidence(props: Props) {
         )}
         {shown && <Export result={shown.result} format="csv" />}
         {shown && <Export result={shown.result} format="xlsx" />}
-        <CopyButton text={text} label="Copy the SQL" />
+        <CopyButton text={editing ? text : original} label="Copy the SQL" />
       </div>
       <Problem>{running.error?.name === "AbortError" ? "You cancelled the query." : running.error?.message}</Problem>
       {shown && <Rows key={rerun?.number} result={shown.result} />}
@@ -112,7 +113,7 @@ function Rows({ result }: { result: Api["Result"] }) {
       {result.truncated && (
         <p className="foot warn">
           There are more rows than these {result.rowCount.toLocaleString("en")}. Sorting and the chart cover only those
-          shown; a download has them all.
+          shown; download the result for the rest.
         </p>
       )}
     </>

@@ -8,7 +8,7 @@ export const isNumeric = ({ type }: Api["Column"]) =>
 export const isDated = ({ type }: Api["Column"]) => /^(date|timestamp with(out)? time zone)$/.test(type);
 
 const DECIMAL = /^(-?\d+)(?:\.(\d+))?$/;
-const collator = new Intl.Collator(undefined, { numeric: true });
+const collator = new Intl.Collator();
 
 /** Without rounding, which would tie the integers past 2^53. NaN is the largest, as in PostgreSQL. */
 function compareNumbers(one: string, other: string) {
@@ -25,7 +25,13 @@ export function moment(text: string) {
   return Date.parse(`${date?.padEnd(10, "-01")}T${time}${zone?.padEnd(6, ":00").slice(0, 6) ?? "Z"}`);
 }
 
-const cents = (money: string) => `${/[-(]/.test(money) ? "-" : ""}${money.replace(/\D/g, "")}`;
+/** An amount of money in any locale, whose last mark is the decimal one unless three digits follow it. */
+export const decimal = (money: string) =>
+  (/[-(]/.test(money) ? "-" : "") +
+  money
+    .replace(/[.,](?=\d{1,2}\D*$)/, "#")
+    .replace(/[^\d#]/g, "")
+    .replace("#", ".");
 
 function seconds(interval: string) {
   const units: Record<string, number> = { y: 360 * 86_400, m: 30 * 86_400, d: 86_400 };
@@ -36,8 +42,9 @@ function seconds(interval: string) {
 
 export function comparer(column: Api["Column"]): (one: string, other: string) => number {
   if (isNumeric(column)) return compareNumbers;
-  if (column.type === "money") return (one, other) => compareNumbers(cents(one), cents(other));
-  if (column.type === "interval") return (one, other) => seconds(one) - seconds(other);
+  if (column.type === "money") return (one, other) => compareNumbers(decimal(one), decimal(other));
+  if (column.type === "interval" || column.type === "time without time zone")
+    return (one, other) => seconds(one) - seconds(other);
   if (!isDated(column)) return collator.compare;
   const time = (text: string) =>
     moment(text) || (/^-inf|BC$/.test(text) ? -Infinity : text === "infinity" ? Infinity : 0);

@@ -10,13 +10,7 @@ export function SignIn() {
   useThemedPage();
   const signIn = useMutation({
     mutationFn: (body: Api["Login"]) => call(api.POST("/api/auth/session", { body })),
-    onSuccess(session, { username }) {
-      // Whoever was here before may have been someone else.
-      cache.removeQueries({ predicate: ({ queryKey }) => queryKey[0] !== "session" });
-      if (sessionStorage.getItem("user") !== username) sessionStorage.clear();
-      sessionStorage.setItem("user", username);
-      cache.setQueryData(["session"], session);
-    },
+    onSuccess: (session) => cache.setQueryData(["session"], session),
     ...INLINE,
   });
   return (

@@ -15,6 +15,7 @@ import {
 } from "lucide-react";
 import { Link, useLocation } from "wouter";
 import { api, call } from "../api/client";
+import { startAfresh } from "../api/identity";
 import { Button, IconButton } from "../ui/Buttons";
 import { Menu, MenuItem } from "../ui/Overlays";
 import { useTheme } from "../ui/preferences";
@@ -60,7 +61,7 @@ function UserMenu() {
   // A fresh page keeps nothing of this user's in memory.
   const signOut = useMutation({
     mutationFn: () => call(api.DELETE("/api/auth/session")),
-    onSuccess: () => location.assign("/"),
+    onSuccess: () => startAfresh("/"),
   });
   const trigger = (
     <Button className="quiet user">

@@ -1,4 +1,4 @@
-import { useSyncExternalStore } from "react";
+import { useEffect, useSyncExternalStore } from "react";
 
 function subscribe(changed: () => void) {
   addEventListener("storage", changed);
@@ -13,6 +13,18 @@ export function usePreference(key: string, fallback: string) {
     dispatchEvent(new Event("storage"));
   }
   return [stored?.startsWith('"') ? (JSON.parse(stored) as string) : fallback, set] as const;
+}
+
+/** One that a new tab starts with, and then keeps to itself. */
+export function useTabPreference(key: string) {
+  const [shared, share] = usePreference(key, "");
+  const own = useSyncExternalStore(subscribe, () => sessionStorage.getItem(key));
+  useEffect(() => sessionStorage.setItem(key, sessionStorage.getItem(key) ?? shared), [key, shared]);
+  function set(value: string) {
+    sessionStorage.setItem(key, value);
+    share(value);
+  }
+  return [own ?? shared, set] as const;
 }
 
 export function useMedia(query: string) {
