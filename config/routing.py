@@ -114,7 +114,12 @@ def _operation(route: str, consumer: type[Consumer]) -> dict[str, Any]:
         )
     success = _content(consumer.reply_shape) if consumer.reply_shape else {"text/event-stream": {"schema": {}}}
     if consumer.event_shape:
-        success |= _content(consumer.event_shape, "text/event-stream")
+        data = {
+            "type": "string",
+            "contentMediaType": "application/json",
+            "contentSchema": openapi.schema(consumer.event_shape),
+        }
+        success["text/event-stream"] = {"schema": {"type": "object", "properties": {"data": data}}}
     operation: dict[str, Any] = {
         "description": inspect.getdoc(consumer),
         "tags": [consumer.__module__.partition(".")[0]],

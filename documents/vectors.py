@@ -88,6 +88,7 @@ def _batch(document: Document, done: int) -> list[tuple[int, str]]:
         return list(cursor.fetchall())
 
 
+@transaction.atomic
 def _put_off(model: Model, document: Document, failure: Exception) -> None:
     """A model that is down is not asked once for each document. But the fault may be this one's, so others go first."""
     error, now = explain(failure), timezone.now()

@@ -17,6 +17,7 @@ from llmproxy.local.installer import Installer
 from llmproxy.providers.local import Local
 from llmproxy.replies import Reply
 from llmproxy.types import Message, Request, Text, ToolCall, ToolResult, ToolSpec
+from tests.support.api import events
 from tests.support.dialects import ANTHROPIC, DIALECTS, OPENAI
 from tests.support.processes import eventually, free_port, missing
 
@@ -58,6 +59,20 @@ def test_it_is_the_default_loads_on_demand_and_goes_with_the_server(installed, d
     eventually(lambda: gone(model))
 
 
+def test_it_is_given_documents_as_a_coach_and_beside_a_query(installed, deployment, connect, postgres):
+    with deployment.serve(**NO_HOSTED_MODEL, TRUNKLINE_LOCAL_MODEL=TINY) as server:
+        api, question = connect(postgres.url("postgres")).at(server), "What is the name of the office cat?"
+        api.upload({"cat.txt": "The name of the office cat is Biscuit."})
+        asked = {"messages": [{"role": "user", "content": question}], "temperature": 0, "reasoning": True}
+        with api.indexed().stream("POST", "/chat", json=asked, timeout=300) as response:
+            frames = (data for _, data in events(response))
+            assert next(frames)["reasoning"]
+            assert any("Biscuit" in frame["full"] for frame in frames)
+        with api.stream("POST", f"/api/v1/chats/{api.new_chat()}/stream", json={"query": question}) as response:
+            steps = next(data["steps"] for name, data in events(response) if name == "progress" and data["steps"][1:])
+        assert [step["name"] for step in steps] == ["query_database", "search_knowledgebase"]
+
+
 def test_it_serves_the_proxy(installed, deployment, new_user):
     with deployment.serve(TRUNKLINE_LOCAL_MODEL=TINY) as server:
         api, question = new_user().at(server), "What is the capital of France?"
@@ -94,8 +109,8 @@ def test_it_answers_is_cut_off_is_cancelled_and_recovers_from_a_crash(installed)
 
     async def collect(*arguments):
         reply = Reply()
-        async for events in provider.stream(request(*arguments)):
-            for event in events:
+        async for batch in provider.stream(request(*arguments)):
+            for event in batch:
                 reply.add(event)
         return reply
 

@@ -178,7 +178,8 @@ def listed(api):
 
 
 def test_a_tool_is_listed_only_where_it_can_work(new_user, root):
-    assert listed(new_user()).keys() == {"generate_embedding", "list_database_connections", "read_resource"}
+    with_no_database = {"generate_embedding", "list_database_connections", "read_resource", "search_knowledgebase"}
+    assert listed(new_user()).keys() == with_no_database
     for_dbas = listed(new_user(admin=True)).keys() - listed(root).keys()
     assert for_dbas == {"check_health", "top_queries", "suggest_indexes"}
     assert "tools.check_health.use" in root.tool("check_health")["error"]

@@ -1,6 +1,7 @@
 """Ranking, by keyword and by meaning, and the job that makes the vectors."""
 
 import math
+import random
 import signal
 import threading
 
@@ -207,6 +208,26 @@ def test_a_document_that_the_provider_fails_on_holds_up_no_other(apart, keywords
         )
         assert "Short." in notices["bad.txt"] and "Short." not in notices["good.pdf"]
         eventually(lambda: {one["filename"] for one in api.documents() if one["status"] == "ready"} == {"good.pdf"})
+
+
+def test_a_large_library_is_searched_through_its_index_with_the_admins_model(apart, keywords, vendors):
+    def shell(code):
+        return apart.output("shell", "-v0", "-c", code)
+
+    # The scripted vectors know only whole texts, so these are found by meaning alone.
+    marks = ["".join(chance.choices("+-*/%&", k=200)) for chance in map(random.Random, range(8_100))]
+    keywords.upload({f"{part}.txt": "\n\n".join(["Marks " * 40, *marks[part::2]]) for part in range(2)})
+    vendors.script()
+    shell("ModelEntry.objects.create(provider='openai', name='chosen', embeds=True, is_default=True)")
+    try:
+        with apart.serve() as server:
+            api = keywords.at(server).indexed()
+            assert {call.body["model"] for call in vendors.calls} == {"chosen"}
+            assert sum(api.search(text)[0]["text"] == text for text in marks[::405]) >= 19
+        scans = "SELECT sum(idx_scan) FROM pg_stat_user_indexes WHERE indexrelname ~ '^documents_vector_[0-9]'"
+        eventually(lambda: int(apart.output("dbshell", "--", "-tAc", scans)) > 0, 60)
+    finally:
+        shell("ModelEntry.objects.all().delete()")
 
 
 def test_keywords_serve_while_the_model_cannot_be_downloaded(apart, keywords, tmp_path):

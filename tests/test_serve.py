@@ -37,8 +37,8 @@ def test_the_first_run(fresh):
         assert httpx.get(link).status_code == 403
         form = dict.fromkeys(["new_password1", "new_password2"], "a long test passphrase")
         form["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]
-        assert browser.post(f"{server.url}/api/auth/first-password", data=form).url.path == "/debug/chat"
-        assert browser.get(f"{server.url}/api/auth/first-password").url.path == "/debug/chat"
+        assert browser.post(f"{server.url}/api/auth/first-password", data=form).url.path == "/"
+        assert browser.get(f"{server.url}/api/auth/first-password").url.path == "/"
         assert postmaster(fresh).uids().effective != 0
         assert not postmaster(fresh).net_connections("inet")
     assert (fresh.folder / "secret.key").stat().st_mode & 0o077 == 0

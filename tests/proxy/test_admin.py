@@ -1,13 +1,12 @@
 """Providers, models, budgets and usage in the admin."""
 
-import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from django.contrib.auth.models import Permission
 
-from llmproxy.models import Budget, ModelEntry, ProviderEntry
+from llmproxy.models import ModelEntry, ProviderEntry
 from tests.support.api import unique
 from tests.support.dialects import OPENAI
 from tests.support.processes import eventually
@@ -77,7 +76,7 @@ def test_a_stored_key_is_never_sent_somewhere_new(staff, vendors):
         (PROVIDERS, {"name": "a", "kind": "ollama", "base_url": "http://127.0.0.1:port"}, "URL"),
         (MODELS, {"provider": "openai", "name": "m", "fallback": "absent"}, "There is no model"),
         (MODELS, {"provider": "openai", "name": "m", "input_price": 1}, "The input price needs this one"),
-        (MODELS, {"provider": "openai", "name": "m", "embeds": "on", "is_default": "on"}, "cannot be the default"),
+        (MODELS, {"provider": "openai", "name": "m", "embeds": "on", "fallback": "x"}, "cannot have a fallback"),
         (MODELS, {"provider": "openai", "name": "m", "context": 2000, "max_output": 2000}, "less than the context"),
         ("/admin/llmproxy/budget/", {"limit": 1, "unit": "cost", "period": "day"}, "Choose a user or a group"),
     ],
@@ -93,31 +92,6 @@ def test_the_default_moves(staff, root, vendors):
         vendors.script("Hi.")
         assert (root.ask("Hi").last("message_start")["model"], vendors.calls[0].vendor) == (name, provider)
     assert vendors.calls[0].model == "us.anthropic.claude-haiku-4-5-20251001-v1:0"
-
-
-def test_usage_is_charted_and_tabled(staff, server, new_user, vendors, recorded, request):
-    api = new_user()
-    Budget.objects.create(user=api.user, limit=10**6)
-    vendors.script(*["Hi."] * 3)
-    for name in ("claude-sonnet-4-6", "claude-sonnet-4-6", "scripted-gpt"):
-        OPENAI.ask(api, name)
-    recorded(api, 3)
-    assert "351 tokens" in staff.get(f"/admin/llmproxy/budget/?q={api.user.username}").text
-    page = request.getfixturevalue("page")  # last, since the ORM refuses to run beside its event loop
-    page.goto(f"{server.url}/admin/llmproxy/modelcall/?q={api.user.username}")
-    rows = [row.get_by_role("cell").all_inner_texts()[1:-1] for row in page.locator("#usage-report .data-row").all()]
-    assert [[cell.strip() for cell in row] for row in rows] == [
-        ["anthropic/claude-sonnet-4-6", "2", "0", "220", "14", "120", "80", "$0.0006"],
-        ["openai/scripted-gpt", "1", "0", "110", "7", "60", "0", "unknown"],
-    ]
-    drawn = (
-        "JSON.stringify(Object.values(Chart.instances).map(c => c.data.datasets.map(d => [d.label, d.data.at(-1)])))"
-    )
-    page.wait_for_function("Object.keys(Chart.instances).length == 2")
-    assert json.loads(page.evaluate(drawn)) == [
-        [[api.user.username, 351]],
-        [["anthropic/claude-sonnet-4-6", 234], ["openai/scripted-gpt", 117]],
-    ]
 
 
 @pytest.mark.parametrize("kind", ["anthropic", "openai", "gemini", "ollama", "bedrock"])

@@ -133,7 +133,7 @@ def test_every_listed_model_can_be_asked_for_by_that_name(member, vendors):
             client.embeddings.create(model=name, input="a")
         else:
             client.chat.completions.create(model=name, messages=QUESTION)
-        assert vendors.calls[0].vendor == owner
+        assert [call.vendor for call in vendors.calls] == [owner] * (owner != "local")
 
 
 def test_errors_are_the_sdks_own(member, server, vendors):

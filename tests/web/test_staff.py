@@ -1,12 +1,14 @@
 """Django's own pages."""
 
+import json
 import re
 
 import pytest
 from playwright.sync_api import expect
 
-from llmproxy.models import ModelEntry, ProviderEntry
+from llmproxy.models import Budget, ModelCall, ModelEntry, ProviderEntry
 from tests.support.api import unique
+from tests.support.dialects import OPENAI
 from tests.support.processes import eventually
 from tests.support.vendors import KEY, Say, sql
 
@@ -97,3 +99,29 @@ def test_staff_add_and_test_a_provider_and_a_model(admin_tab, server, vendors, t
     assert vendors.requests[0]["model"] == "org/big-70b"
     act(page, "house")
     expect(page.get_by_text("No such model")).to_be_visible()
+
+
+def test_usage_is_charted_and_tabled(server, new_user, vendors, admin_tab):
+    api = new_user()
+    Budget.objects.create(user=api.user, limit=10**6)
+    vendors.script(*["Hi."] * 3)
+    for name in ("claude-sonnet-4-6", "claude-sonnet-4-6", "scripted-gpt"):
+        OPENAI.ask(api, name)
+    eventually(lambda: ModelCall.objects.filter(username=api.user.username).count() == 3)
+    page = admin_tab
+    page.goto(f"/admin/llmproxy/budget/?q={api.user.username}")
+    expect(page.get_by_text("351 tokens")).to_be_visible()
+    page.goto(f"{server.url}/admin/llmproxy/modelcall/?q={api.user.username}")
+    rows = [row.get_by_role("cell").all_inner_texts()[1:-1] for row in page.locator("#usage-report .data-row").all()]
+    assert [[cell.strip() for cell in row] for row in rows] == [
+        ["anthropic/claude-sonnet-4-6", "2", "0", "220", "14", "120", "80", "$0.0006"],
+        ["openai/scripted-gpt", "1", "0", "110", "7", "60", "0", "unknown"],
+    ]
+    drawn = (
+        "JSON.stringify(Object.values(Chart.instances).map(c => c.data.datasets.map(d => [d.label, d.data.at(-1)])))"
+    )
+    page.wait_for_function("Object.keys(Chart.instances).length == 2")
+    assert json.loads(page.evaluate(drawn)) == [
+        [[api.user.username, 351]],
+        [["anthropic/claude-sonnet-4-6", 234], ["openai/scripted-gpt", 117]],
+    ]

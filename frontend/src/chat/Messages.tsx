@@ -76,7 +76,7 @@ function useFollowing(firstDepth?: number, newAnswer?: string) {
   const scroller = useRef<HTMLElement>(null);
   const content = useRef<HTMLDivElement>(null);
   const following = useRef(true);
-  const last = useRef({ top: 0, fromEnd: 0 });
+  const lastTop = useRef(0);
   const [away, setAway] = useState(false);
 
   function toEnd() {
@@ -86,8 +86,8 @@ function useFollowing(firstDepth?: number, newAnswer?: string) {
   function onScroll() {
     const { scrollTop = 0, scrollHeight = 0, clientHeight = 0 } = scroller.current ?? {};
     const left = scrollHeight - scrollTop - clientHeight;
-    following.current = left < 8 || (following.current && scrollTop >= last.current.top);
-    last.current = { top: scrollTop, fromEnd: scrollHeight - scrollTop };
+    following.current = left < 8 || (following.current && scrollTop >= lastTop.current);
+    lastTop.current = scrollTop;
     setAway(!following.current && left > 200);
   }
   // biome-ignore lint/correctness/useExhaustiveDependencies: `toEnd` reads only refs
@@ -103,9 +103,12 @@ function useFollowing(firstDepth?: number, newAnswer?: string) {
   useLayoutEffect(() => {
     if (newAnswer) toEnd();
   }, [newAnswer]);
-  // biome-ignore lint/correctness/useExhaustiveDependencies: earlier messages must not push away those being read
+  // Earlier messages must not push away those being read.
+  const wasFirst = useRef(firstDepth);
   useLayoutEffect(() => {
-    scroller.current?.scrollTo({ top: scroller.current.scrollHeight - last.current.fromEnd });
+    if (wasFirst.current !== firstDepth && !following.current)
+      content.current?.querySelector(`[data-depth="${wasFirst.current}"]`)?.scrollIntoView();
+    wasFirst.current = firstDepth;
   }, [firstDepth]);
   return { scroller, content, away, onScroll, toEnd };
 }
