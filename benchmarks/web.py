@@ -39,7 +39,7 @@ def main():
         api, tab = Api(server.url, deployment.output("token", "reader")), Tab(browser, server.url)
         tab.goto("/")
         tab.sign_in("reader")
-        expect(tab.button("What is in this database?")).to_be_visible()
+        expect(tab.locator(".starter").first).to_be_visible()
         loaded = tab.evaluate("performance.getEntriesByType('resource').map((one) => [one.name, one.encodedBodySize])")
         script = sum(size for name, size in loaded if name.endswith(".js"))
         print(f"Gzipped script before the first screen: {script / 1e3:.0f} kB")

@@ -6,13 +6,12 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing, suppress
 from uuid import UUID
 
-import msgspec
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from accounts import tokens
 from accounts.callers import Caller
-from chats import agent, attachments, briefing, context, store, tree
+from chats import agent, attachments, briefing, context, lookups, store, tree
 from chats.agent import AgentEvent, Compressing, Ended, Warned, Withdrawn
 from chats.attachments import Upload
 from chats.compaction import summaries
@@ -23,16 +22,14 @@ from core.errors import Invalid, TrunklineError, Unavailable
 from core.rest import explain
 from core.tasks import finish, in_orm, in_storage, spawn
 from core.wire import storable
-from documents import access, search
+from documents import access
 from llmproxy import catalog, estimates, gateway, history
 from llmproxy.replies import Reply
 from llmproxy.specs import Model
-from llmproxy.types import Delta, Event, Finish, Media, Message, Request, Start, Text, Thinking, ToolCall, Usage
-from mcpgateway.tools.knowledge import SEARCH_KNOWLEDGEBASE
+from llmproxy.types import Delta, Event, Finish, Media, Message, Request, Start, Text, Thinking, Usage
 
 LONGEST_QUESTION = 2_000
 _SAVE_RETRIES = 10
-_CLOSE_MATCH = 0.5
 
 
 async def begin(
@@ -108,7 +105,9 @@ class Turn:
         messages = await self._context.messages()
         has_documents = await in_orm(access.has_documents, self.caller)
         system, tools = await briefing.brief(self.caller, self.exchange.database, self.model, has_documents)
-        unasked = await self._lookups() if has_documents and self.model.lean_tools and self.exchange.database else []
+        unasked = []
+        if has_documents and self.model.lean_tools and self.exchange.database:
+            unasked = await lookups.for_question(self.caller, self.model, self.question)
         # Two cache points: the schema, which many chats share, and this chat so far, which the next step repeats.
         request = Request("", [Text(system, cache="5m")], messages, tools, self.model.max_output, cache="5m")
         request.thinking, request.may_shorten, request.may_restart = Thinking("if able"), True, True
@@ -119,15 +118,6 @@ class Turn:
         async with aclosing(agent.run(self.model, request, self._stream, self.steps.run, unasked)) as events:
             async for event in events:
                 yield event
-
-    async def _lookups(self) -> list[ToolCall]:
-        """A small model writes worse SQL with a second tool in sight, so documents are searched for it."""
-        if not self.caller.may(SEARCH_KNOWLEDGEBASE.permission):
-            return []
-        found = await search.search(self.caller, await in_orm(access.named, self.caller, []), self.question, 2)
-        count = sum(passage.score >= _CLOSE_MATCH for passage in found.passages)
-        arguments = msgspec.json.encode({"query": self.question, "top_n": count}).decode()
-        return [ToolCall(ToolCall.new_id(), SEARCH_KNOWLEDGEBASE.name, arguments)] if count else []
 
     async def _compacted(self, request: Request) -> list[Message]:
         """The history shrinks to half of its room and is stored so, which leaves room for many turns to come."""

@@ -17,7 +17,7 @@ def of(tables: list[Table]) -> list[str]:
     for table in sorted(tables, key=_promise, reverse=True)[:10]:
         for kind, question in _questions(table):
             found.setdefault(kind, question)
-    return [*list(found.values())[:3], "What is in this database?"] if tables else []
+    return list(found.values()) or [f"How many rows does {table.name} have?" for table in tables[:1]]
 
 
 def _promise(table: Table) -> tuple[bool, int, int]:
@@ -31,14 +31,15 @@ def _questions(table: Table) -> Iterator[tuple[str, str]]:
     if measure and groups:
         yield "top", f"Which five {_plural(groups[0])} have the highest {measure}?"
     if measure and dates:
-        yield "trend", f"How has the {measure} changed month by month?"
+        yield "trend", f"What was the {measure} in each year?"
     elif dates:
         yield "trend", f"How many rows does {name} have for each year of {dates[0]}?"
     if measure and groups[1:]:
         yield "split", f"What is the {measure} for each {groups[-1]}?"
     elif groups:
         yield "split", f"How many rows does {name} have for each {groups[-1]}?"
-    yield "count", f"How many rows does {name} have?"
+    if name.endswith("s"):
+        yield "count", f"How many {name} are there?"
 
 
 def _phrase(measure: str, table: str) -> str:

@@ -69,9 +69,9 @@ def test_schema_and_starters(new_user, clerk):
     admin = new_user(admin=True)
     assert admin.get("/api/v1/databases/demo/starters").json()["questions"] == [
         "Which five accounts have the highest gross revenue?",
-        "How has the gross revenue changed month by month?",
+        "What was the gross revenue in each year?",
         "What is the gross revenue for each region?",
-        "What is in this database?",
+        "How many artists are there?",
     ]
     assert len(admin.get("/api/v1/databases/demo/schema").json()["tables"]) == 7
     assert {clerk.get(f"/api/v1/databases/demo/{what}").status_code for what in ("schema", "starters")} == {403}

@@ -136,7 +136,7 @@ def test_every_screen_is_accessible(new_tab, new_user, vendors, scheme, width):
         new_user(admin=True, password=PASSPHRASE), color_scheme=scheme, viewport={"width": width, "height": 800}
     )
     tab.field("Database").select_option("demo")
-    expect(tab.button("What is in this database?")).to_be_visible()
+    expect(tab.locator(".starter").first).to_be_visible()
     tab.check_access()
     prose = (
         "# Stores\n\n| a | b |\n|---|--:|\n| 1 | 2 |\n\n- [x] `done`\n\n```sql\nSELECT 'a', 1 -- b\n```\n\n> "
@@ -199,7 +199,7 @@ def test_by_keyboard_alone(tab, vendors):
 def test_the_first_screen_takes_little_script_and_few_requests(tab):
     tab.context.new_cdp_session(tab.page).send("Network.clearBrowserCache")
     tab.reload()
-    expect(tab.button("What is in this database?")).to_be_visible()
+    expect(tab.locator(".starter").first).to_be_visible()
     loaded = tab.evaluate("performance.getEntriesByType('resource').map((one) => [one.name, one.encodedBodySize])")
     assert 50_000 < sum(size for name, size in loaded if name.endswith(".js")) < 200_000
     assert sum("/api/" in name for name, _ in loaded) <= 6

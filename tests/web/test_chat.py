@@ -101,7 +101,7 @@ def test_pickers_attachments_and_starters(tab, connect, postgres, vendors):
     tab.field("Database").select_option(first)
     tab.field("Model").select_option(label="Claude Haiku 4.5")
     vendors.script("Tables.", "Read.")
-    tab.button("What is in this database?").click()
+    tab.locator(".starter").first.click()
     tab.answered()
     assert (vendors.requests[0]["model"], f"Database: {first}" in str(vendors.requests[0])) == (
         "claude-haiku-4-5",

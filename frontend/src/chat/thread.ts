@@ -115,7 +115,8 @@ export async function ask(id: string, question: Api["Question"], replacing?: Mes
   };
   follow(id, assistantMessageId, events, first.value.id);
   cache.setQueryData<Thread>(key(id), { ...thread, messages: [...before, asked, answer] });
-  showChange(id, { updatedAt: common.createdAt, database: question.database || null });
+  const title = cache.getQueryData<Api["Conversation"]>(["chat", id])?.title ?? question.query.slice(0, 100); // for now
+  showChange(id, { title, updatedAt: common.createdAt, database: question.database || null });
   if (question.attachments?.length) showStoredFiles(id, userMessageId);
 }
 
@@ -167,6 +168,4 @@ async function follow(id: string, answerId: string, events?: ReturnType<typeof r
   draw(); // a hidden tab gets no animation frames
   followed.delete(answerId);
   if (!ended) cache.invalidateQueries({ queryKey: key(id) });
-  if (!ended || !cache.getQueryData<Api["Conversation"]>(["chat", id])?.title)
-    cache.invalidateQueries({ queryKey: ["chat", id] });
 }

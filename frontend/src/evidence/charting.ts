@@ -20,7 +20,7 @@ const MOST_SERIES = 8;
 const MOST_BARS = 40;
 const KEY = /(^|_)(id|no|nr|code|key|zip|rank|rn|\w+_num(ber)?)$|\w{3}(?<!pa|val|liqu|pyram|hybr|sol|rap)id$/i;
 const PERIOD =
-  /^((?!.*_(per|this|last|previous|prior|next)_)\w+_)?(year|yr|quarter|month|week|day|dow|hour)$|^(extract|date_part)$/i;
+  /^((?!.*_(per|this|last|previous|prior|next)_)\w+_)?(year|yr|quarter|month|week|day|dow|hour)(_num(ber)?)?$|^(extract|date_part)$/i;
 const AGGREGATE = /total|sum|count|avg|average|revenue|amount|sales/i;
 
 const valuesOf = ({ rows }: Rows, at: number) => rows.map((row) => row[at] ?? null);
@@ -92,7 +92,7 @@ export function suggest(result: Rows): Spec {
 
 const coarseness = (name: string) =>
   ["hour", "d(ay|ow)", "week", "month", "quarter", "y(ea)?r"].findIndex((unit) =>
-    new RegExp(`${unit}$`, "i").test(name),
+    new RegExp(`${unit}(_num(ber)?)?$`, "i").test(name),
   );
 
 /** Rows are drawn as they are: nothing is summed, and what is left out is said. */
