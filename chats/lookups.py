@@ -24,7 +24,7 @@ async def for_question(caller: Caller, model: Model, question: str) -> list[Tool
         return []
     asked = Text(f"{untrusted.wrapped(best.text)}\n\nQuestion: {question}\n\nDoes the passage state the answer?")
     request = Request("", [Text(_JOB)], [Message("user", [asked])], max_tokens=2)
-    if "yes" not in (await replies.collect(gateway.stream(caller, "aside", model, request))).text().lower():
+    if "no" in (await replies.collect(gateway.stream(caller, "aside", model, request))).text().lower():
         return []
     arguments = msgspec.json.encode({"query": question, "top_n": 1}).decode()
     return [ToolCall(ToolCall.new_id(), SEARCH_KNOWLEDGEBASE.name, arguments)]

@@ -71,7 +71,7 @@ def test_schema_and_starters(new_user, clerk):
         "Which five accounts have the highest gross revenue?",
         "What was the gross revenue in each year?",
         "What is the gross revenue for each region?",
-        "How many artists are there?",
+        "How many statement lines are there?",
     ]
     assert len(admin.get("/api/v1/databases/demo/schema").json()["tables"]) == 7
     assert {clerk.get(f"/api/v1/databases/demo/{what}").status_code for what in ("schema", "starters")} == {403}

@@ -64,7 +64,8 @@ export function Grid({ result }: { result: Api["Result"] }) {
                       title={column.type}
                       onClick={table.getColumn(`${at}`)?.getToggleSortingHandler()}
                     >
-                      {column.name} <Arrow />
+                      {column.name}
+                      <Arrow />
                     </button>
                   </th>
                 );
