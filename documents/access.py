@@ -1,7 +1,10 @@
 """Which collections and documents a caller may reach. One that they may not read is, to them, not there."""
 
+from functools import lru_cache
+from typing import Any
 from uuid import UUID
 
+from django.db import connection
 from django.db.models import Q, QuerySet
 
 from accounts.callers import Caller
@@ -20,7 +23,15 @@ def editable(caller: Caller) -> QuerySet[Collection]:
 
 
 def has_documents(caller: Caller) -> bool:
-    return readable(caller).filter(chunks__gt=0).exists()
+    with connection.cursor() as cursor:
+        cursor.execute(*_any_document(caller))
+        return bool(cursor.rowcount)
+
+
+@lru_cache(maxsize=1_000)
+def _any_document(caller: Caller) -> tuple[str, Any]:
+    """Every chat turn asks, and writing the query takes longer than running it."""
+    return readable(caller).filter(chunks__gt=0).values("pk")[:1].query.sql_with_params()
 
 
 def named(caller: Caller, names: list[str]) -> list[Collection]:

@@ -12,11 +12,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from chats import agent
+from chats.parts import StepResult
+from llmproxy import specs
 from llmproxy.local import builds, prompts
 from llmproxy.local.installer import Installer
+from llmproxy.models import ModelCall
 from llmproxy.providers.local import Local
 from llmproxy.replies import Reply
-from llmproxy.types import Message, Request, Text, ToolCall, ToolResult, ToolSpec
+from llmproxy.types import Delta, Finish, Message, Request, Text, ToolCall, ToolResult, ToolSpec, Usage
 from tests.support.api import events
 from tests.support.dialects import ANTHROPIC, DIALECTS, OPENAI
 from tests.support.processes import eventually, free_port, missing
@@ -68,9 +72,29 @@ def test_it_is_given_documents_as_a_coach_and_beside_a_query(installed, deployme
             frames = (data for _, data in events(response))
             assert next(frames)["reasoning"]
             assert any("Biscuit" in frame["full"] for frame in frames)
-        with api.stream("POST", f"/api/v1/chats/{api.new_chat()}/stream", json={"query": question}) as response:
-            steps = next(data["steps"] for name, data in events(response) if name == "progress" and data["steps"][1:])
-        assert [step["name"] for step in steps] == ["query_database", "search_knowledgebase"]
+        # What so small a model makes of the passage is chance, so only that it is asked can be tested.
+        with api.stream("POST", f"/api/v1/chats/{api.new_chat()}/stream", json={"query": question}):
+            assert eventually(lambda: ModelCall.objects.filter(username=api.user.username, route="aside").exists(), 120)
+
+
+def test_a_search_made_for_it_joins_its_first_reply():
+    query, search = ToolCall("1", "query_database"), ToolCall("2", "search_knowledgebase")
+    replies, requests = [Delta(0, query), Delta(0, Text("Done."))], []
+
+    async def stream(request):
+        requests.append(request)
+        yield [replies.pop(0), Finish("end_turn", Usage())]
+
+    async def execute(call):
+        return StepResult(call.id, "", call is query)
+
+    async def run():
+        request = Request("", [], [Message("user", [Text("Hi")])], [ToolSpec("query_database", "", {})])
+        return [event async for event in agent.run(next(specs.known(Local(TINY))), request, stream, execute, [search])]
+
+    assert [event for event in asyncio.run(run()) if isinstance(event, ToolCall)] == [query, search]
+    assert [request.tool_choice for request in requests] == ["required", "auto"]
+    assert requests[1].messages[1].parts == [query, search]
 
 
 def test_it_serves_the_proxy(installed, deployment, new_user):
