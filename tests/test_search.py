@@ -230,6 +230,20 @@ def test_a_large_library_is_searched_through_its_index_with_the_admins_model(apa
         shell("ModelEntry.objects.all().delete()")
 
 
+def test_a_hosted_model_counts_against_the_uploaders_budget(apart, keywords, vendors):
+    apart.output("shell", "-c", "Budget.objects.create(user=User.objects.get(username='reader'), limit=1)")
+    vendors.script()
+    try:
+        with apart.serve(TRUNKLINE_EMBEDDING_MODEL="openai/text-embedding-3-small") as server:
+            api = keywords.at(server)
+            api.upload({"a.txt": "Parrots talk all day long."})
+            eventually(lambda: "Your monthly budget" in str(api.documents()[0]["notice"]))
+            assert "Your monthly budget" in api.text("search_knowledgebase", query="talking parrots")
+            assert (api.found("talking parrots"), embedded(vendors)) == (["a.txt"], [])
+    finally:
+        apart.output("shell", "-c", "Budget.objects.all().delete()")
+
+
 def test_keywords_serve_while_the_model_cannot_be_downloaded(apart, keywords, tmp_path):
     with apart.serve(
         HF_HOME=str(tmp_path), HF_ENDPOINT=f"http://127.0.0.1:{free_port()}", HF_HUB_OFFLINE="1"

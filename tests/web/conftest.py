@@ -1,4 +1,5 @@
 import pytest
+from django.test import Client
 from playwright.sync_api import expect
 
 from tests.support.api import PASSPHRASE
@@ -19,9 +20,11 @@ def new_tab(browser, server):
     def new_tab(api=None, url=server.url, **options):
         tabs.append(tab := Tab(browser, url, **options))
         tab.api = api
+        if api:  # not through the form, whose limit for one address a quick machine would reach
+            (client := Client()).force_login(api.user, "django.contrib.auth.backends.ModelBackend")
+            tab.context.add_cookies([{"name": "sessionid", "value": client.cookies["sessionid"].value, "url": url}])
         tab.goto("/")
         if api:
-            tab.sign_in(api.user.username)
             expect(tab.field("Question")).to_be_visible()
         return tab
 

@@ -63,6 +63,7 @@ def test_truncation_downloads_and_running_again(tab, vendors):
     tab.ask("List them.")
     expect(tab.locator(".toolbar p")).to_contain_text("First 100 rows")
     expect(tab.get_by_text("There are more rows than these 100")).to_be_visible()
+    assert column(tab, 1).first.bounding_box()["width"] < 150
     tab.locator(".grid").evaluate("(grid) => grid.scrollTo(0, 1e6)")
     expect(column(tab, 1).last).to_have_text("100")
     with tab.expect_download() as saving:
