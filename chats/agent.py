@@ -17,6 +17,11 @@ from llmproxy.types import Delta, Event, Finish, Message, Part, Request, Text, T
 from mcpgateway.tools.chat import Choices
 
 
+class Withheld(UpstreamFailed):
+    def __init__(self) -> None:
+        super().__init__("The model's provider withheld the answer under its content rules.")
+
+
 class Ended(msgspec.Struct):
     reason: str
 
@@ -68,7 +73,7 @@ async def run(
         parts: list[Part] = [*reply.parts()]
         calls = [part for part in parts if isinstance(part, ToolCall)]
         if reply.finish.reason == "content_filter":
-            raise UpstreamFailed("The model's provider withheld the answer under its content rules.")
+            raise Withheld
         # A reply that was cut may end in half a call, which is never run.
         if not calls or reply.finish.reason == "max_tokens":
             yield Ended("max_tokens" if reply.finish.reason == "max_tokens" else "end_turn")

@@ -48,8 +48,7 @@ async def begin(
     if len(uploads) + len(kept) > attachments.MOST:
         raise Invalid(f"A message can have at most {attachments.MOST} attachments.")
     model = (await catalog.current()).for_chat(caller, model_key)
-    if not model.fallback:
-        model.provider.require_ready()
+    model.require_ready()
     files = []
     if uploads:
         await in_orm(store.load, caller, chat_id)

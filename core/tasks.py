@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from django.db import InterfaceError, OperationalError, connection
@@ -34,6 +34,12 @@ async def finish[T](work: Awaitable[T]) -> T:
         with suppress(asyncio.CancelledError):
             await asyncio.wait([future])
     return future.result()
+
+
+def limiter(count: int) -> Callable[[], asyncio.Semaphore]:
+    """Gives the running loop's semaphore. One serves one loop only, and a command may run several."""
+    of_loop = lru_cache(maxsize=8)(lambda _: asyncio.Semaphore(count))
+    return lambda: of_loop(asyncio.get_running_loop())
 
 
 def cancel() -> None:

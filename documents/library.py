@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 from contextlib import suppress
-from functools import lru_cache
 from typing import IO, Any, NamedTuple
 
 from django.db import transaction
@@ -13,12 +12,14 @@ from django.dispatch import receiver
 
 from core import files
 from core.errors import NotFound, Unavailable
-from core.tasks import finish, in_orm, in_storage
+from core.tasks import finish, in_orm, in_storage, limiter
 from documents import chunks, jobs, keywords, reading
 from documents.content import NO_TEXT, Content, Unreadable
 from documents.models import Collection, Document
 
 _IMAGE = "An image has no text to search. Run text recognition (OCR) on it, and send the result."
+# Uploads that wait for a collection's lock must not hold all the threads that chats and searches need.
+_turns = limiter(2)
 
 
 class Added(NamedTuple):
@@ -34,18 +35,12 @@ async def add(collection: Collection, uploader_id: int | None, name: str, declar
         return Added(same, True)
     try:
         content = await reading.read(data, document.filename, declared)
-        async with _turns(asyncio.get_running_loop()):
+        async with _turns():
             return await finish(_keep(document, file, *await in_orm(_analyse, document, content)))
     except Unreadable as error:
         document.error, document.media_type = str(error), error.media_type
-    async with _turns(asyncio.get_running_loop()):
+    async with _turns():
         return await in_orm(_insert, document, [], [])
-
-
-@lru_cache(maxsize=8)
-def _turns(loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
-    """Uploads that wait for a collection's lock must not hold all the threads that chats and searches need."""
-    return asyncio.Semaphore(2)
 
 
 @transaction.atomic

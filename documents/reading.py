@@ -7,10 +7,10 @@ import signal
 import sys
 from asyncio.subprocess import PIPE
 from contextlib import suppress
-from functools import lru_cache
 
 import msgspec
 
+from core.tasks import limiter
 from documents.content import DAMAGED, EMPTY, TOO_MUCH_MEMORY, TOO_SLOW, UNKNOWN, Content, Unreadable
 from documents.readers import formats
 
@@ -29,6 +29,7 @@ _DEATHS: dict[int, str] = {
     -signal.SIGKILL: TOO_MUCH_MEMORY,
 }
 
+_turns = limiter(AT_ONCE)
 logger = logging.getLogger(__name__)
 
 
@@ -38,7 +39,7 @@ async def read(data: bytes, filename: str = "", declared: str = "") -> Content:
         raise Unreadable(EMPTY)
     if len(data) > MAX_BYTES:
         raise Unreadable(f"The file is larger than {MAX_BYTES // 2**20} MiB. Split it, or send a smaller version.")
-    async with _turns(asyncio.get_running_loop()):
+    async with _turns():
         status, output, errors = await _run_child(data, formats.text_type(filename, declared))
     first_line, _, reply = output.partition(b"\n")
     if status:
@@ -49,12 +50,6 @@ async def read(data: bytes, filename: str = "", declared: str = "") -> Content:
     if isinstance(result, tuple):
         raise Unreadable(*result)
     return result
-
-
-@lru_cache(maxsize=8)
-def _turns(loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
-    """A semaphore serves one loop only, and a command may run several."""
-    return asyncio.Semaphore(AT_ONCE)
 
 
 async def _run_child(data: bytes, text_type: str) -> tuple[int, bytes, bytes]:

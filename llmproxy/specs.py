@@ -58,6 +58,11 @@ class Model:
     def full_name(self) -> str:
         return f"{self.provider.name}/{self.id}"
 
+    def require_ready(self) -> None:
+        """Unless a fallback can answer meanwhile."""
+        if not self.fallback:
+            self.provider.require_ready()
+
 
 def permission(family: str) -> str:
     return f"models.{family}.use"

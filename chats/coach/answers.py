@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from accounts.callers import Caller
 from chats import store
+from chats.agent import Withheld
 from chats.coach import prompt
 from chats.coach.marks import Marks
 from chats.coach.shapes import CoachReply, CoachRequest, Frame
@@ -30,8 +31,7 @@ async def frames(caller: Caller, asked: CoachRequest) -> AsyncGenerator[Frame]:
     if asked.messages[-1].role != "user" or not asked.messages[-1].content.strip():
         raise Invalid("The last message must be the user's, and not be empty.")
     model = (await catalog.current()).for_chat(caller, "")
-    if not model.fallback:
-        model.provider.require_ready()
+    model.require_ready()
     questions = [one.content.strip()[: search.LONGEST_QUERY] for one in asked.messages if one.role == "user"]
     coach, collections, guess = await in_orm(_setting, caller, questions[-1] if asked.language == "auto" else "")
     language = guess if asked.language == "auto" else asked.language
@@ -45,7 +45,7 @@ async def frames(caller: Caller, asked: CoachRequest) -> AsyncGenerator[Frame]:
             parts = [event.part for event in batch if isinstance(event, Delta)]
             ending = batch[-1].reason if isinstance(batch[-1], Finish) else ""
             if ending == "content_filter":
-                raise UpstreamFailed("The model's provider withheld the answer under its content rules.")
+                raise Withheld
             warnings += [_CUT] * (ending == "max_tokens")
             thought, text = marks.feed("".join(one.text for one in parts if isinstance(one, Text)), last=bool(ending))
             thought = "".join([*(one.text for one in parts if isinstance(one, Reasoning)), thought]) * asked.reasoning

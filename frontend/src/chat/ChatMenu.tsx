@@ -1,10 +1,10 @@
 import { Download, Ellipsis, Pencil, Star, StarOff, Trash2 } from "lucide-react";
 import { useState } from "react";
 import type { Api } from "../api/client";
-import { Button, IconButton } from "../ui/Buttons";
-import { Field, submitted } from "../ui/Fields";
+import { IconButton } from "../ui/Buttons";
+import { Field } from "../ui/Fields";
 import { download } from "../ui/format";
-import { Dialog, Menu, MenuItem } from "../ui/Overlays";
+import { FormDialog, Menu, MenuItem } from "../ui/Overlays";
 import { useChangeChat, useDeleteChats } from "./chats";
 
 export function ChatMenu({ chat, label }: { chat: Api["Conversation"]; label: string }) {
@@ -29,26 +29,20 @@ export function ChatMenu({ chat, label }: { chat: Api["Conversation"]; label: st
         </MenuItem>
       </Menu>
       {renaming && (
-        <Dialog title="Rename the chat" onClose={close}>
-          <form
-            className="stack"
-            onSubmit={submitted((field) => change.mutate({ title: field("title") }, { onSuccess: close }))}
-          >
-            <Field
-              label="Title"
-              name="title"
-              defaultValue={chat.title ?? ""}
-              maxLength={200}
-              required
-              onFocus={(event) => event.target.select()}
-            />
-            <div className="row end">
-              <Button type="submit" className="primary">
-                Save
-              </Button>
-            </div>
-          </form>
-        </Dialog>
+        <FormDialog
+          title="Rename the chat"
+          onClose={close}
+          onSave={(field) => change.mutate({ title: field("title") }, { onSuccess: close })}
+        >
+          <Field
+            label="Title"
+            name="title"
+            defaultValue={chat.title ?? ""}
+            maxLength={200}
+            required
+            onFocus={(event) => event.target.select()}
+          />
+        </FormDialog>
       )}
     </>
   );

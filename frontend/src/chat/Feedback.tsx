@@ -3,8 +3,7 @@ import { MessageSquareText, ThumbsDown, ThumbsUp } from "lucide-react";
 import { useState } from "react";
 import { type Api, api, call } from "../api/client";
 import { Button, IconButton } from "../ui/Buttons";
-import { submitted } from "../ui/Fields";
-import { Dialog } from "../ui/Overlays";
+import { FormDialog } from "../ui/Overlays";
 import type { Message } from "./events";
 import { amend } from "./thread";
 
@@ -37,28 +36,20 @@ export function Feedback({ message: { id, chatId, feedback } }: { message: Messa
         </Button>
       )}
       {commenting && feedback && (
-        <Dialog title="Your comment" onClose={close}>
-          <form
-            className="stack"
-            onSubmit={submitted((field) =>
-              rate.mutate({ ...feedback, comment: field("comment") }, { onSuccess: close }),
-            )}
-          >
-            <textarea
-              name="comment"
-              aria-label="Comment"
-              rows={4}
-              maxLength={5000}
-              defaultValue={feedback.comment ?? ""}
-            />
-            <p className="hint">Staff can read it, with this question and its answer.</p>
-            <div className="row end">
-              <Button type="submit" className="primary">
-                Save
-              </Button>
-            </div>
-          </form>
-        </Dialog>
+        <FormDialog
+          title="Your comment"
+          onClose={close}
+          onSave={(field) => rate.mutate({ ...feedback, comment: field("comment") }, { onSuccess: close })}
+        >
+          <textarea
+            name="comment"
+            aria-label="Comment"
+            rows={4}
+            maxLength={5000}
+            defaultValue={feedback.comment ?? ""}
+          />
+          <p className="hint">Staff can read it, with this question and its answer.</p>
+        </FormDialog>
       )}
     </>
   );

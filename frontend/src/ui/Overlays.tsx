@@ -1,8 +1,9 @@
 import { Dialog as Base } from "@base-ui/react/dialog";
 import { Menu as BaseMenu } from "@base-ui/react/menu";
 import { type LucideIcon, X } from "lucide-react";
-import type { ReactElement, ReactNode } from "react";
+import type { ComponentProps, ReactElement, ReactNode } from "react";
 import { Button, IconButton } from "./Buttons";
+import { submitted } from "./Fields";
 
 /** Open for as long as it is rendered. */
 export function Dialog({ title, onClose, children }: { title: string; onClose: () => void; children: ReactNode }) {
@@ -17,6 +18,23 @@ export function Dialog({ title, onClose, children }: { title: string; onClose: (
         </Base.Popup>
       </Base.Portal>
     </Base.Root>
+  );
+}
+
+type Saving = ComponentProps<typeof Dialog> & { onSave: (field: (name: string) => string) => void };
+
+export function FormDialog({ onSave, children, ...dialog }: Saving) {
+  return (
+    <Dialog {...dialog}>
+      <form className="stack" onSubmit={submitted(onSave)}>
+        {children}
+        <div className="row end">
+          <Button type="submit" className="primary">
+            Save
+          </Button>
+        </div>
+      </form>
+    </Dialog>
   );
 }
 
