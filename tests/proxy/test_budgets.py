@@ -11,7 +11,7 @@ from django.contrib.auth.models import Group
 from llmproxy.models import Budget, Spending
 from tests.support.api import unique
 from tests.support.dialects import ANTHROPIC, MODELS, OPENAI
-from tests.support.processes import eventually
+from tests.support.processes import eventually, propagated
 from tests.support.vendors import INPUT_TOKENS, OUTPUT_TOKENS, Say, sql
 
 CALL = INPUT_TOKENS + OUTPUT_TOKENS
@@ -74,7 +74,8 @@ def test_every_route_is_recorded_and_held_to_the_budget(connect, postgres, vendo
     assert [row.route for row in rows] == ["chat", "chat", "aside", "aside", "compaction", "anthropic", "embeddings"]
     assert rows[5].end_user == "some\ufffdone"
     Budget.objects.create(user=api.user, limit=4 * CALL)
-    eventually(lambda: all("It resets on" in reply for reply in each_route()))
+    propagated()
+    assert [reply for reply in each_route() if "It resets on" not in reply] == []
     assert vendors.calls == []
 
 

@@ -12,6 +12,8 @@ from pathlib import Path
 import httpx
 import pytest
 
+from accounts import cache
+
 TRUNKLINE = str(Path(sys.executable).with_name("trunkline"))
 _VENDORS = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "OLLAMA_", "AWS_")
 _CONFIGURING = ("TRUNKLINE_", *_VENDORS, "PG", "DJANGO_", "PYTHONDONTWRITEBYTECODE")
@@ -29,6 +31,14 @@ def eventually(check, seconds=20):
         assert time.monotonic() < deadline, f"not true within {seconds} s"
         time.sleep(0.02)
     return value
+
+
+def propagated():
+    """Returns once no server, however busy, can still trust what it cached before a change just committed.
+
+    For when the request that would show the change cannot be repeated, as one that calls a model cannot.
+    """
+    time.sleep(cache._TRUST_FOR)
 
 
 def accepts(port):
