@@ -1,3 +1,4 @@
+import time
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ hypothesis_settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 hypothesis_settings.load_profile("seeded")
 
@@ -151,6 +152,13 @@ def staff(client, new_user):
     """Django's test client, signed in as an admin."""
     client.force_login(new_user(admin=True).user, "django.contrib.auth.backends.ModelBackend")
     return client
+
+
+@pytest.fixture
+def one_day():
+    """Waits out a midnight (UTC) that is near, at which budgets reset and usage starts a new row."""
+    if (left := -time.time() % 86_400) < 30:
+        time.sleep(left + 0.1)
 
 
 @pytest.fixture(scope="session")

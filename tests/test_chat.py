@@ -73,11 +73,13 @@ def test_a_slow_tool_is_covered_by_heartbeats(root, vendors):
 
 def test_the_model_is_told_the_schema_the_date_and_the_zone(connect, postgres, vendors):
     vendors.script("Hello.")
+    began = timezone.now()
     connect(postgres.url("shop"), time_zone="Pacific/Kiritimati", description="A small shop.").ask("Hi")
     (request,) = vendors.requests
     system = request["system"][0]["text"]
     with timezone.override("Pacific/Kiritimati"):
-        assert system.endswith(f"{timezone.localdate():%A, %Y-%m-%d}. The time zone is Pacific/Kiritimati.")
+        days = {timezone.localdate(began), timezone.localdate()}
+    assert any(system.endswith(f"{day:%A, %Y-%m-%d}. The time zone is Pacific/Kiritimati.") for day in days)
     assert "A small shop." in system
     assert "product_id integer REFERENCES product(id)" in system
     assert {"query_database", "get_schema_info"} <= {tool["name"] for tool in request["tools"]}

@@ -19,6 +19,8 @@ SONNET = "claude-sonnet-4-6"
 SONNET_COST = (10 * 3 + 60 * 0.3 + 40 * 3.75 + 7 * 15) / 1e6
 PROMPT = "word " * 66  # which is estimated at about what the scripted provider counts
 
+pytestmark = pytest.mark.usefixtures("one_day")
+
 
 @pytest.fixture
 def limited(new_user):

@@ -1,12 +1,15 @@
 """Trunkline as users run it: a command in a process of its own."""
 
+import itertools
 import os
+import random
 import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -18,25 +21,35 @@ TRUNKLINE = str(Path(sys.executable).with_name("trunkline"))
 _VENDORS = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "OLLAMA_", "AWS_")
 _CONFIGURING = ("TRUNKLINE_", *_VENDORS, "PG", "DJANGO_", "PYTHONDONTWRITEBYTECODE")
 
+# Below those that the kernel hands out by itself, and shared out among the workers.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_OWN_PORTS = range(20_000 + _WORKER, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+_ports = itertools.cycle(random.SystemRandom().sample(_OWN_PORTS, len(_OWN_PORTS)))
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """One that nothing else in this run will take, so it stays free for a slow starter, or stays closed."""
+    for port in itertools.islice(_ports, len(_OWN_PORTS)):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 def eventually(check, seconds=20):
-    """The first true value of `check`."""
+    """The first true value of `check`. Only a check begun after the time is up can fail, so a stall cannot."""
     deadline = time.monotonic() + seconds
-    while not (value := check()):
-        assert time.monotonic() < deadline, f"not true within {seconds} s"
+    while True:
+        late = time.monotonic() > deadline
+        if value := check():
+            return value
+        assert not late, f"not true within {seconds} s"
         time.sleep(0.02)
-    return value
 
 
 def propagated():
     """Returns once no server, however busy, can still trust what it cached before a change just committed.
 
-    For when the request that would show the change cannot be repeated, as one that calls a model cannot.
+    Polling is quicker, but needs a request that can be repeated, and vouches only for what that request looks up.
     """
     time.sleep(cache._TRUST_FOR)
 

@@ -51,7 +51,7 @@ def test_the_documents_page(tab):
     assert "terms.pdf" not in [one["filename"] for one in tab.api.documents()]
 
 
-def test_tokens_clients_and_usage(tab, server, vendors):
+def test_tokens_clients_and_usage(tab, server, vendors, one_day):
     Budget.objects.create(user=tab.api.user, limit=1_000_000)
     tab.goto("/account")
     expect(tab.get_by_text("You have not called a model")).to_be_visible()

@@ -101,7 +101,7 @@ def test_staff_add_and_test_a_provider_and_a_model(admin_tab, server, vendors, t
     expect(page.get_by_text("No such model")).to_be_visible()
 
 
-def test_usage_is_charted_and_tabled(server, new_user, vendors, admin_tab):
+def test_usage_is_charted_and_tabled(server, new_user, vendors, admin_tab, one_day):
     api = new_user()
     Budget.objects.create(user=api.user, limit=10**6)
     vendors.script(*["Hi."] * 3)
