@@ -12,7 +12,7 @@ from config import startup
 from databases import registration
 from tests.support.api import Api, unique
 from tests.support.postgres import PASSWORD, Postgres
-from tests.support.processes import Deployment, eventually, program
+from tests.support.processes import Deployment, eventually, program, propagated
 from tests.support.services import redis, s3  # noqa: F401
 from tests.support.vendors import Vendors
 
@@ -125,7 +125,9 @@ def connect(new_user):
 @pytest.fixture(scope="session")
 def root(connect, postgres):
     """A user whose connection to the shop is a superuser's, so that nothing but Trunkline stands in the way."""
-    return connect(postgres.url("shop"))
+    api = connect(postgres.url("shop"))
+    propagated()  # tests take this user to other servers too
+    return api
 
 
 @pytest.fixture(scope="session", params=["direct", "pgbouncer", "restarted"])

@@ -23,12 +23,13 @@ def form(postgres):
 
 
 def test_every_page_opens_and_shows_no_secret(staff, root):
+    request = staff.get("/admin/").wsgi_request
     root.new_chat()
     eventually(AuditEvent.objects.exists)
     secrets = [PASSWORD, root.database.encrypted_password, root.token, root.user.tokens.get().digest]
-    for model in admin.site._registry:
+    for model, pages in admin.site._registry.items():
         route = f"admin:{model._meta.app_label}_{model._meta.model_name}"
-        row = {Database: root.database}.get(model) or model.objects.first()
+        row = {Database: root.database}.get(model) or pages.get_queryset(request).first()
         urls = [f"{reverse(f'{route}_changelist')}?q=a", *([reverse(f"{route}_change", args=[row.pk])] if row else [])]
         for response in map(staff.get, urls):
             assert response.status_code == 200

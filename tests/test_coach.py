@@ -20,7 +20,7 @@ from documents.models import Collection
 from llmproxy.models import ModelEntry
 from tests.support import files
 from tests.support.api import events, unique
-from tests.support.processes import eventually
+from tests.support.processes import eventually, propagated
 from tests.support.vendors import Say
 
 QUESTION = "How much fibre should I eat?"
@@ -217,7 +217,7 @@ def test_a_socket_outlives_a_bad_question_but_not_its_token(new_user, vendors):
             {"response": "Two.", "content": "Two.", "full": "Two.", "done": True, "sources": []}
         ]
         tokens.revoke(api.user.tokens.all())
-        eventually(lambda: api.get("/api/v1/documents").status_code == 401)
+        propagated()
         open_socket.send(json.dumps(body()))
         assert "revoked" in received(open_socket)[-1]["error"]
         with pytest.raises(ConnectionClosed):

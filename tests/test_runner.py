@@ -72,7 +72,7 @@ def test_large_rows_are_cut_at_the_byte_cap(any_root, count):
 
 
 def test_a_huge_value_is_refused_without_being_received(deployment, root):
-    with deployment.serve() as server:
+    with deployment.serve("--no-jobs") as server:  # a job would load the embedding model
         api = root.at(server)
         api.rows("SELECT 1")
         process = psutil.Process(server.process.pid)

@@ -2,17 +2,21 @@
 
 import json
 import re
+from datetime import timedelta
 
 import pytest
+from django.db.models import F
+from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
 from accounts.models import AuditEvent
 from databases import passages
 from databases.neighbours import Neighbour
+from documents.models import Document
 from llmproxy.models import ModelEntry
 from tests.support.api import unique
-from tests.support.processes import eventually
+from tests.support.processes import eventually, propagated
 from tests.support.vendors import Say, vector
 
 MODEL = "granite-embedding-107m-multilingual"
@@ -286,7 +290,18 @@ def test_a_chat_can_search_but_not_embed(api, vendors):
     assert ("similarity_search" in offered, "generate_embedding" in offered) == (True, False)
 
 
-def test_embeddings_off_and_then_hosted(deployment, api, vendors):
+@pytest.fixture
+def indexing_paused():
+    """A change of model would send earlier tests' documents to the vendor, where they would use up the script."""
+    eventually(lambda: not Document.objects.filter(embedded__lt=F("chunks")).exists(), 120)
+    Document.objects.update(retry_at=timezone.now() + timedelta(hours=1))
+    yield
+    propagated()
+    Document.objects.update(retry_at=None)
+
+
+def test_embeddings_off_and_then_hosted(deployment, api, vendors, indexing_paused):
+    vendors.script()
     with deployment.serve(TRUNKLINE_EMBEDDING_MODEL="off") as server:
         api = api.at(server)
 

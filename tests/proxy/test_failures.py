@@ -9,7 +9,9 @@ from contextlib import ExitStack
 import psutil
 import pytest
 from django.db import connection
+from django.db.models.functions import Now
 
+from chats.models import Message
 from tests.support.api import events
 from tests.support.dialects import ANTHROPIC, MODELS, OPENAI, PGEDGE
 from tests.support.processes import eventually
@@ -170,3 +172,5 @@ def test_streams_hold_no_database_connection(root, vendors):
             cursor.execute("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'trunkline'")
             assert cursor.fetchone()[0] < 30  # the pools of two servers and of these tests
         release.set()
+    # The turns run on, and would ask for their titles during the next test.
+    eventually(lambda: not Message.objects.filter(conversation__user=root.user, lease_until__gt=Now()).exists(), 60)

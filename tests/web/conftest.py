@@ -2,6 +2,7 @@ import pytest
 from django.test import Client
 from playwright.sync_api import expect
 
+from databases.models import Selection
 from tests.support.api import PASSPHRASE
 from tests.support.browser import Tab, chromium
 
@@ -20,6 +21,8 @@ def new_tab(browser, server):
     def new_tab(api=None, url=server.url, **options):
         tabs.append(tab := Tab(browser, url, **options))
         tab.api = api
+        if api and api.user.is_superuser:  # or the first screen opens an earlier test's database, which may be down
+            Selection.objects.get_or_create(user=api.user, token=None, database="demo")
         if api:  # not through the form, whose limit for one address a quick machine would reach
             (client := Client()).force_login(api.user, "django.contrib.auth.backends.ModelBackend")
             tab.context.add_cookies([{"name": "sessionid", "value": client.cookies["sessionid"].value, "url": url}])
