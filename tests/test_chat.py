@@ -10,7 +10,7 @@ import pytest
 from django.contrib.auth.models import Permission
 from django.utils import timezone
 
-from chats.models import Conversation
+from chats.models import Conversation, LoggedEvents
 from databases import registration
 from tests.support.api import Answer, events
 from tests.support.processes import eventually
@@ -254,6 +254,7 @@ def test_a_chat_deleted_under_a_turn_ends_it_with_an_error(root, vendors):
     with ThreadPoolExecutor() as executor:
         answer = executor.submit(root.ask, "Go", chat)
         eventually(lambda: vendors.requests)
+        eventually(LoggedEvents.objects.filter(answer__conversation=chat).exists)  # or its insert races the delete
         Conversation.objects.filter(pk=chat).delete()
         deleted.set()
     assert "was deleted" in answer.result().last("error")["message"]

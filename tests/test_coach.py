@@ -198,6 +198,7 @@ def test_a_hang_up_stops_the_model(reader, either_server, vendors):
     api = reader.at(either_server)
     vendors.script(*(Say(["Some words", threading.Event()]) for _ in range(2)))
     with api.pending("/chat", body()) as connection:
+        eventually(lambda: vendors.calls)  # the first byte may be a heartbeat
         connection.recv(1)
     with socket(api) as open_socket:
         open_socket.send(json.dumps(body()))
@@ -264,6 +265,7 @@ def test_staff_choose_the_coach(new_user, staff, vendors):
         api.upload({f"{collection}.txt": f"Fibre, as {collection} sees it."}, collection=collection.name)
     withheld.editors.clear()
     api.upload({"own.txt": "My notes on fibre."})
+    api.indexed()
 
     def activate(name, *collections):
         fields = Coach.objects.values().get(name=name) | {

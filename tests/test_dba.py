@@ -120,6 +120,7 @@ def test_an_ailing_database(dba, patient):
             connection.execute(statement)
         with pytest.raises(psycopg.errors.UniqueViolation):
             connection.execute("CREATE UNIQUE INDEX CONCURRENTLY t_broken ON t (a)")
+        connection.execute("SELECT pg_stat_force_next_flush()")  # or its counts could be added to those of ANALYZE
     postgres.sql("ANALYZE t", name)
     api = dba(postgres.url(name))
     report = {check: text for check, (status, text) in health(api).items() if status == "warning"}

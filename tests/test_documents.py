@@ -115,6 +115,7 @@ def test_every_type_that_attachments_take(new_user):
             "f.pdf": files.pdf("of\0ce hours of the heron"),
         }
     )
+    api.indexed()
     for word, name in {
         "walrus": "a.docx",
         "zurich": "c.csv",
@@ -309,7 +310,7 @@ def test_tables_and_headings_are_cut_where_a_reader_would(new_user):
     wide = "\n".join([header, *(",".join([f"row{number}"] * 30) for number in range(12))])
     quoted = 'name,role\nAda,"runs ops, sales, legal, hr"\n' + "".join(f"n{at},batteries S M L\n" for at in range(99))
     (*_, table, _) = api.upload({"wide.csv": wide, "quoted.csv": quoted, "tea.md": "Drink tea.\n\n# Coffee\n\nGrind."})
-    assert api.search("row11")[0]["text"].startswith(header)
+    assert api.indexed().search("row11")[0]["text"].startswith(header)
     assert "Ada" not in api.search("n98")[0]["text"]
     assert (table["language"], api.search("grind")[0]["text"]) == ("english", "# Coffee\n\nGrind.")
 
@@ -319,4 +320,5 @@ def test_passages_follow_paragraphs(new_user):
     first, second = (f"{line}\n{line}\n{line}\n{topic}." for topic in ("harbour", "orchard"))
     api = new_user()
     api.upload({"minutes.pdf": files.pdf(f"Minutes\n{first}\n{second}")})
+    api.indexed()
     assert [api.search(topic)[0]["text"] for topic in ("harbour", "orchard")] == [f"Minutes\n{first}", second]

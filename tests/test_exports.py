@@ -224,6 +224,6 @@ def test_a_cancel_stops_the_work_and_leaves_nothing(root, postgres, tmp_path, mo
         return (await runner.query("SELECT 1")).rows
 
     assert run(root, work) == [("1",)]
-    assert not postgres.running(query)
+    eventually(lambda: not postgres.running(query), 5)
     assert not list(tmp_path.iterdir())
     assert psutil.Process().children() == others

@@ -209,7 +209,7 @@ def bridged(deployment, lines, **settings):
 
 
 def test_the_bridge_answers_everything_it_was_sent(deployment, server, root):
-    lines = [json.dumps(call("SELECT pg_sleep(0.3)")), "", "{", json.dumps(cancel(5)), json.dumps([rpc("ping", id=2)])]
+    lines = [json.dumps(call("SELECT pg_sleep(1)")), "", "{", json.dumps(cancel(5)), json.dumps([rpc("ping", id=2)])]
     unreadable, batch, slow = bridged(deployment, lines, TRUNKLINE_URL=server.url, TRUNKLINE_TOKEN=root.token)
     assert (unreadable["error"]["code"], batch[0]["id"], slow["id"]) == (-32700, 2, 1)
 

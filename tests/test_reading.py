@@ -369,8 +369,8 @@ def readers():
     return [child for child in children if "documents.readers.child" in (child["cmdline"] or ())]
 
 
-async def started():
-    while not readers():  # noqa: ASYNC110
+async def started(count=1):
+    while len(readers()) < count:  # noqa: ASYNC110
         await asyncio.sleep(0.01)
 
 
@@ -386,7 +386,8 @@ def test_few_at_once_without_secrets_and_killed_on_cancel(run, monkeypatch):
 
     async def scenario():
         tasks = [asyncio.create_task(reading.read(SLOW)) for _ in range(reading.AT_ONCE + 2)]
-        await asyncio.sleep(0.3)
+        await asyncio.wait_for(started(reading.AT_ONCE), 20)
+        await asyncio.sleep(0.2)  # in which one too many would start
         children = readers()
         assert len(children) == reading.AT_ONCE
         assert not any("ANTHROPIC_API_KEY" in child["environ"] for child in children)

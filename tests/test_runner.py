@@ -5,6 +5,7 @@ import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from http.client import HTTPResponse
 
 import psutil
 import pytest
@@ -206,8 +207,8 @@ def test_a_database_that_never_answers_stalls_no_other(connect, postgres):
         waiting = [stack.enter_context(api.pending("/api/v1/tools/execute", body)) for _ in range(40)]
         assert api.rows("SELECT 2", database=alive) == [["2"]]
         assert not select.select(waiting, [], [], 0)[0]
-        assert b"200 OK" in waiting[0].recv(100)
-        assert b"connection timeout expired" in waiting[0].recv(1000)
+        (reply := HTTPResponse(waiting[0])).begin()
+        assert (reply.status, b"connection timeout expired" in reply.read()) == (200, True)
 
 
 @pytest.mark.parametrize(

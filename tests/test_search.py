@@ -132,6 +132,7 @@ def test_recall_on_public_questions(new_user, shared):
 def test_pgedges_arguments_and_text(new_user):
     api = new_user()
     api.upload({"birds.pdf": files.pdf(*(f"Parrot number {number}." for number in range(25)))})
+    api.indexed()
     assert [len(api.search("parrot", top_n=count)) for count in (None, -3, 2, 99)] == [5, 1, 2, 20]
     text = api.text("search_knowledgebase", query="parrot 7", top_n=1, project_versions=["latest"])
     assert text.startswith(
@@ -262,5 +263,5 @@ def test_keywords_serve_while_the_model_cannot_be_downloaded(apart, keywords, tm
 def test_the_demo_has_documents(new_user, deployment):
     api = new_user()
     deployment.output("seed", "--grant", api.user.username)
-    assert api.found("When are royalties paid?")[0] == "royalty-policy.md"
+    assert api.indexed().found("When are royalties paid?")[0] == "royalty-policy.md"
     assert len(api.documents()) == 3

@@ -120,7 +120,7 @@ def test_stopping_saves_turns_cancels_queries_and_stores_the_audit(deployment, r
         assert server.stop() == 0
         assert kind == "daphne" or "shutting down" in Answer(stream).last("error")["message"]
     never.set()
-    assert not postgres.running(query)
+    eventually(lambda: not postgres.running(query), 5)
     assert root.messages(chat)["data"][1]["text"] == "So far"
     assert AuditEvent.objects.get(arguments__contains=query).outcome == "cancelled"
     assert "Traceback" not in server.log

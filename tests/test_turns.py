@@ -125,7 +125,7 @@ def test_stopping_cancels_the_query_and_starts_no_other(root, vendors, postgres,
 
 def test_after_a_crash_a_turn_is_interrupted_and_the_chat_goes_on(root, vendors, deployment):
     chat = root.new_chat()
-    vendors.script(Say("Looking.", [("query_database", {"query": "SELECT pg_sleep(4)"})]), "Next.")
+    vendors.script(Say("Looking.", [("query_database", {"query": "SELECT pg_sleep(20)"})]), "Next.")
     with deployment.serve() as doomed, answering(root.at(doomed), chat, until="progress"):
         eventually(lambda: root.messages(chat)["data"][1]["thinkingSteps"])
         doomed.stop(signal.SIGKILL)

@@ -108,7 +108,10 @@ def test_a_hang_up_closes_the_upstream(new_user, vendors, either_server, recorde
     api = new_user().at(either_server)
     with api.pending(OPENAI.path(stream), OPENAI.body(MODELS[provider], "Hello?", stream)):
         (call,) = eventually(lambda: vendors.calls)
-        time.sleep(0.2)
+        assert call.held.wait(20)
+        for _ in range(10):  # each takes a turn of the server's loop, in which it also reads what the vendor has sent
+            api.rpc("ping")
+            time.sleep(0.01)
     assert call.closed.wait(1)
     (row,) = recorded(api)
     assert (row.outcome, row.estimated, row.output_tokens) == ("cancelled", True, 50 if when == "mid-reply" else 0)

@@ -36,19 +36,21 @@ def test_signing_in_and_out_and_changing_the_password(new_tab, new_user):
     expect(tab.button("Sign in")).to_be_visible()
 
 
-def test_an_answer_streams_and_a_reload_rejoins_it(tab, vendors):
+def test_an_answer_streams_and_a_reload_rejoins_it(tab, vendors, postgres):
     query, text = threading.Event(), threading.Event()
     thinking = Say(
         ["Let me look.", query],
-        calls=[("query_database", {"query": "SELECT 1 AS n, pg_sleep(1)"})],
+        calls=[("query_database", {"query": "SELECT count(*) AS n FROM retired"})],
         thinking=[("Count them.", "s")],
     )
     vendors.script(thinking, Say(["There is **one**", text, " order:\n\n- a\n- b"]), title="Orders")
     tab.ask("How many?", wait=False)
     answer = tab.answers.last
     expect(answer).to_contain_text("Let me look.")
-    query.set()
-    expect(tab.get_by_role("button", name="Running a query")).to_be_visible()
+    with postgres.connect("shop") as holder, holder.transaction():
+        holder.execute("LOCK retired")  # the query runs until it has been seen to
+        query.set()
+        expect(tab.get_by_role("button", name="Running a query")).to_be_visible()
     expect(answer.locator("strong", has_text="one")).to_be_visible()
     tab.reload()
     expect(tab.button("Stop")).to_be_visible()

@@ -112,7 +112,7 @@ def test_each_shape_gets_its_chart(tab):
     expect(drawing).to_be_visible()
     green = """(canvas) => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data
         .filter((value, at, all) => at % 4 === 0 && value === 0x1a && all[at + 1] === 0x85).length"""
-    assert drawing.evaluate(green) > 10_000
+    eventually(lambda: drawing.evaluate(green) > 10_000)
 
     run(tab, "SELECT 12345678901234567890.10 AS total")
     expect(tab.locator(".big-number strong")).to_have_text("12,345,678,901,234,567,890.10")

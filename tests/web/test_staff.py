@@ -59,6 +59,7 @@ def test_the_admin_has_the_apps_look_and_theme(admin_tab):
         admin_tab.get_by_role("button", name=f"Theme: {theme}").click()
     in_the_app = admin_tab.evaluate(look % "html")
     admin_tab.menu(admin_tab.api.user.username, "Admin")
+    admin_tab.wait_for_url("**/admin/")
     expect(admin_tab.locator("html")).to_contain_class("dark")
     assert admin_tab.evaluate(look % "#main") == in_the_app
 

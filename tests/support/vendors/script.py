@@ -78,6 +78,7 @@ class Call:
     number: int = 0  # tells the ids of one reply's tool calls from another's
     time: float = field(default_factory=time.monotonic)
     closed: threading.Event = field(default_factory=threading.Event)  # the client left before the response ended
+    held: threading.Event = field(default_factory=threading.Event)  # the reply has reached a hold
     sent: int = 0  # bytes of the response body
 
 

@@ -164,6 +164,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.call.sent += len(data)
 
     def _await(self, event):
+        self.call.held.set()
         deadline = time.monotonic() + LONGEST_HOLD
         while not event.wait(0.02) and time.monotonic() < deadline:
             self._check_client()
