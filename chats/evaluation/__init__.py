@@ -1,0 +1,1 @@
+"""Measures how often the agent's rows are those of a reference query."""
