@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
+from itertools import accumulate
+from operator import and_, ne
 
 type Rows = Sequence[Sequence[str | None]]
 type _Value = Decimal | str | None
@@ -12,7 +14,7 @@ type _Labels = Sequence[Hashable]  # one for each row; rows that cannot be told 
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[+-][0-9]{1,3})?")  # as PostgreSQL writes one, so not 007
 _MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[ T]00:00:00([+-]\d\d(:\d\d)?)?")
-_FLOAT_NOISE, _CENT = Decimal("1e-6"), Decimal("0.01")
+_FLOAT_NOISE, _CENT, _HALF = Decimal("1e-6"), Decimal("0.01"), Decimal("0.5")
 _MOST_DEAD_ENDS = 2_000  # columns that are all alike could otherwise be tried in every order
 
 
@@ -26,7 +28,7 @@ def match(expected_rows: Rows, actual_rows: Rows, ordered: bool = False) -> bool
         return False
     if not expected:
         return True
-    expected.sort(key=lambda column: -len(set(column.values)))  # a key settles the pairing at once
+    expected.sort(key=lambda column: -len(set(column.cells)))  # a key settles the pairing at once
     start = range(len(expected_rows)) if ordered else [0] * len(expected_rows)
     search, dead_ends = [_choices(expected[0], actual, start, start)], 0
     while search and dead_ends < _MOST_DEAD_ENDS:
@@ -42,22 +44,26 @@ def match(expected_rows: Rows, actual_rows: Rows, ordered: bool = False) -> bool
 
 class _Column:
     def __init__(self, cells: Sequence[str | None]) -> None:
-        self.cells, self.values = cells, list(map(_value, cells))
-        self.sorted = sorted(self.values, key=lambda value: (type(value).__name__, value))
+        values = list(map(_value, cells))
+        keys = [(type(value).__name__, value) for value in values]
+        self.cells, self._order = cells, sorted(range(len(cells)), key=keys.__getitem__)
+        self.sorted = [values[row] for row in self._order]
+        self._steps = [False, *map(ne, self.sorted, self.sorted[1:])]  # where the sorted values change
+        self._fitting: dict[_Column, bool] = {}
 
     def fits(self, actual: "_Column") -> bool:
         """Rounding keeps the order, so sorted values pair off."""
-        return self.sorted == actual.sorted or all(map(_same, self.sorted, actual.sorted))
+        if actual not in self._fitting:
+            self._fitting[actual] = self.sorted == actual.sorted or all(map(_same, self.sorted, actual.sorted))
+        return self._fitting[actual]
 
     def labels(self, actual: "_Column") -> tuple[_Labels, _Labels]:
         """Both columns in terms that compare exactly: values that rounding makes one, on either side, share a label."""
-        if self.sorted == actual.sorted:
-            return self.values, actual.values
-        ours: dict[_Value, int] = {}
-        theirs: dict[_Value, int] = {}
-        for number, (one, other) in enumerate(zip(self.sorted, actual.sorted, strict=True)):
-            ours[one] = theirs[other] = ours.get(one, theirs.get(other, number))
-        return [ours[value] for value in self.values], [theirs[value] for value in actual.values]
+        ours, theirs = [0] * len(self.cells), [0] * len(self.cells)
+        labels = accumulate(map(and_, self._steps, actual._steps))
+        for our_row, their_row, label in zip(self._order, actual._order, labels, strict=True):
+            ours[our_row] = theirs[their_row] = label
+        return ours, theirs
 
 
 def _choices(
@@ -88,11 +94,10 @@ def _value(cell: str | None) -> _Value:
 def _same(expected: _Value, actual: _Value) -> bool:
     if expected == actual or not (isinstance(expected, Decimal) and isinstance(actual, Decimal)):
         return expected == actual
-    gap, rounded = abs(expected - actual), min(expected, actual, key=_decimals)
-    decimals = _decimals(rounded)
+    gap, (decimals, rounded) = abs(expected - actual), min((_decimals(expected), expected), (_decimals(actual), actual))
     if decimals > 2 and gap < min(_CENT, abs(expected) * _FLOAT_NOISE):
         return True
-    if gap > Decimal("0.5").scaleb(-decimals):
+    if gap > _HALF.scaleb(-decimals):
         return False
     if decimals >= 2:
         return True
