@@ -10,6 +10,8 @@ _GROUPS = {
     "People": {"User": "person", "Group": "group", "Token": "key", "AccessAttempt": "lock_clock"},
     "Data": {
         "Database": "database",
+        "Note": "sticky_note_2",
+        "VerifiedQuery": "verified",
         "Collection": "folder",
         "Document": "description",
         "Prompt": "text_snippet",

@@ -8,10 +8,12 @@ import msgspec
 from django.urls import URLPattern, path, re_path
 
 from accounts.consumers import Consumer, Receive, Send
+from chats.api.promotion import PromoteConsumer
 from chats.coach.consumers import CoachConsumer, CoachSocket
 from chats.compaction.api import CompactConsumer
 from chats.consumers import StopConsumer, StreamConsumer
 from core import openapi
+from databases import curation_api
 from databases.api import SelectConsumer
 from documents.upload import UploadConsumer
 from llmproxy.dialects import anthropic, embeddings, openai, pgedge, pgedge_listings, standard
@@ -28,9 +30,14 @@ HOT_LANE: dict[str, type[Consumer]] = {
     "api/v1/exports": editor.ExportConsumer,
     "api/v1/databases/<str:database>/schema": editor.SchemaConsumer,
     "api/v1/databases/<str:database>/starters": editor.StartersConsumer,
+    "api/v1/databases/<str:database>/notes": curation_api.ListNotes,
+    "api/v1/databases/<str:database>/notes/<int:id>": curation_api.ReplaceNote,
+    "api/v1/databases/<str:database>/verified-queries": curation_api.ListQueries,
+    "api/v1/databases/<str:database>/verified-queries/<int:id>": curation_api.ReplaceQuery,
     "api/databases/select": SelectConsumer,
     "api/v1/chats/<uuid:chat_id>/stream": StreamConsumer,
     "api/v1/chats/<uuid:chat_id>/stop": StopConsumer,
+    "api/v1/chats/<uuid:chat_id>/messages/<uuid:message_id>/verify": PromoteConsumer,
     "chat": CoachConsumer,
     "upload": UploadConsumer,
     "api/chat/compact": CompactConsumer,
@@ -99,7 +106,7 @@ def _operation(route: str, consumer: type[Consumer]) -> dict[str, Any]:
             "name": name,
             "in": "path",
             "required": True,
-            "schema": {"type": "string"} | ({"format": kind} if kind == "uuid" else {}),
+            "schema": {"type": "integer" if kind == "int" else "string"} | ({"format": kind} if kind == "uuid" else {}),
         }
         for kind, name in re.findall(r"<(\w+):(\w+)>", route)
     ]

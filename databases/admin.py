@@ -10,7 +10,7 @@ from unfold.admin import ModelAdmin, TabularInline
 from unfold.widgets import UnfoldAdminPasswordWidget
 
 from core.errors import TrunklineError
-from databases import links, registration
+from databases import curation_admin, links, registration  # noqa: F401 (the first registers its pages)
 from databases.models import Database, RecordLink
 from databases.targets import ADDRESS_FIELDS
 

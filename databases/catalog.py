@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from databases import notes
 from databases.runner import Runner
 from databases.tables import ForeignKey, Table, TableColumn
 
@@ -31,7 +32,11 @@ class _Relation(msgspec.Struct):
 
 
 async def tables(runner: Runner) -> list[Table]:
-    """Every relation that the connection's role may read, partitions included. Callers must not change them."""
+    """Every relation that the connection's role may read, with notes and partitions. Callers must not change them."""
+    return await notes.put_on(await _read(runner), runner)
+
+
+async def _read(runner: Runner) -> list[Table]:
     memo = runner.memo
     recent: tuple[float, list[Table]] = memo.get("tables", (0, []))
     fresh_until, found = recent

@@ -59,6 +59,7 @@ class Connection:
         sql: bytes,
         parameters: Sequence[bytes | None] | None,
         after: Sequence[bytes],
+        types: Sequence[int] | None = None,
     ) -> asyncio.Future[None]:
         """Send all the statements at once. `page` gets the rows of `sql`, or the first error, which skips the rest.
 
@@ -71,7 +72,7 @@ class Connection:
         try:
             for statement in before:
                 send(statement, None)
-            send(sql, parameters)
+            send(sql, parameters, types)
             for statement in after:
                 send(statement, None)
             self._pg.pipeline_sync()

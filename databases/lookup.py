@@ -36,7 +36,7 @@ def search(tables: list[Table], phrase: str) -> list[Table]:
     places: defaultdict[str, dict[int, float]] = defaultdict(dict)
     for index, table in enumerate(tables):
         for text, worth in (
-            (" ".join([table.comment, *(column.comment for column in table.columns)]), _COMMENT),
+            (" ".join([table.comment, table.note, *(f"{c.comment} {c.note}" for c in table.columns)]), _COMMENT),
             (" ".join(column.name for column in table.columns), _COLUMN),
             (table.name, _NAME),
         ):

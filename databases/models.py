@@ -1,7 +1,10 @@
 from django.conf import settings
-from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxLengthValidator, MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
+from django.utils import timezone
 
+from core.wire import StorableEncoder
 from databases import placeholders
 
 
@@ -57,6 +60,9 @@ class Database(models.Model):
     extra_functions = models.TextField(
         blank=True, help_text="Volatile functions that queries may call too, separated by spaces or commas."
     )
+    has_examples = models.BooleanField(
+        default=False, editable=False, help_text="The demo's notes and verified queries have been added once."
+    )
 
     class Meta:
         ordering = ["name"]
@@ -86,6 +92,69 @@ class RecordLink(models.Model):
 
     def __str__(self) -> str:
         return self.table
+
+
+class Note(models.Model):
+    """What a model should know about a database, a table or a column."""
+
+    database = models.ForeignKey(Database, models.CASCADE, related_name="notes")
+    # Names as SQL needs them, so that a note outlives a table that is dropped and made again.
+    table = models.CharField(max_length=300, blank=True, help_text="Blank for a note on the whole database.")
+    column = models.CharField(max_length=150, blank=True, help_text="Blank for a note on the whole table.")
+    text = models.TextField(validators=[MaxLengthValidator(1_000)], help_text="Such as: Net revenue means ...")
+    author = models.CharField(max_length=150, blank=True, editable=False)
+    written_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, [self.table, self.column])) or "the database"
+
+
+class VerifiedQuery(models.Model):
+    """A question, and SQL that somebody vouches for as its answer."""
+
+    database = models.ForeignKey(Database, models.CASCADE, related_name="verified_queries")
+    question = models.CharField(max_length=500)
+    sql = models.TextField(
+        "SQL", validators=[MaxLengthValidator(10_000)], help_text="One SELECT, with $1, $2... for its parameters."
+    )
+    parameters = models.JSONField(
+        default=list,
+        blank=True,
+        encoder=StorableEncoder,
+        help_text='In order: [{"name": "year", "type": "integer", "example": "2025", "description": "..."}]. '
+        "The types are text, integer, bigint, numeric, boolean, date and timestamptz.",
+    )
+    tool_name = models.CharField(
+        max_length=64,
+        blank=True,
+        validators=[RegexValidator(r"^[a-z][a-z0-9_]*\Z", "Use small letters, digits and _, as in search_accounts.")],
+        help_text="Publishes it as a tool of this name.",
+    )
+    description = models.CharField(max_length=500, blank=True, help_text="Tells a model when to use the tool.")
+    verified_by = models.CharField(max_length=150, blank=True, editable=False)
+    verified_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        ordering = ["pk"]
+        verbose_name_plural = "verified queries"
+        constraints = [
+            models.UniqueConstraint(
+                fields=["tool_name"],
+                condition=~models.Q(tool_name=""),
+                name="one_query_per_tool",
+                violation_error_message="Another verified query is published under that name.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.question
+
+    def clean(self) -> None:
+        if self.tool_name and not self.description:
+            raise ValidationError({"description": "A published tool needs one."})
 
 
 class Selection(models.Model):

@@ -56,6 +56,12 @@ class Pool:
             self._sweep = self._sweep or asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._close_idle)
         self._vacate(user_id)
 
+    def close(self) -> None:
+        if self._sweep:
+            self._sweep.cancel()
+        while self._idle:
+            self._idle.pop().close()
+
     async def _connect(self, application: bytes) -> Connection:
         """The opener's name and the timeout are set at start-up, which outlasts DISCARD ALL and spares each call."""
         timed = self._is_direct

@@ -12,7 +12,7 @@ from core.conninfo import parse_url, reason
 from core.encryption import encrypt
 from core.errors import Invalid
 from databases.models import Database
-from databases.targets import ADDRESS_FIELDS, Target, query_permission, write_permission
+from databases.targets import ADDRESS_FIELDS, Target, curate_permission, query_permission, write_permission
 
 SECRET_FIELDS = ("password", "sslpassword")
 # libpq's other secrets have no encrypted column, so they are not accepted.
@@ -60,6 +60,7 @@ def save(database: Database, grant: Iterable[User] = ()) -> None:
     name = database.name
     query = permissions.define(query_permission(name), f"Can query {name}", for_members=False)
     write = permissions.define(write_permission(name), f"Can write to {name}", for_members=False)
+    permissions.define(curate_permission(name), f"Can curate {name}", for_members=False)
     for user in grant:
         user.user_permissions.add(*([query, write] if database.allow_writes else [query]))
 
@@ -67,6 +68,6 @@ def save(database: Database, grant: Iterable[User] = ()) -> None:
 @transaction.atomic
 def delete(database: Database) -> None:
     """Its grants go too, or a later database of the same name would inherit them."""
-    permissions.remove(query_permission(database.name))
-    permissions.remove(write_permission(database.name))
+    for permission in (query_permission, write_permission, curate_permission):
+        permissions.remove(permission(database.name))
     database.delete()

@@ -15,6 +15,15 @@ class Column(msgspec.Struct, gc=False):
     type: str
 
 
+class Badge(msgspec.Struct, rename="camel", frozen=True, gc=False):
+    """The verified query that a result came from."""
+
+    id: int
+    question: str
+    verified_by: str
+    verified_at: str
+
+
 class Result(msgspec.Struct, gc=False):
     """Every value is the server's own text for it, or null."""
 
@@ -28,9 +37,11 @@ class Result(msgspec.Struct, gc=False):
     note: str | UnsetType = UNSET
     command: str | UnsetType = UNSET  # a write's tag, such as "UPDATE 3"
     rows_affected: int | UnsetType = msgspec.field(name="rowsAffected", default=UNSET)
+    verified: Badge | UnsetType = UNSET
 
     def text(self) -> str:
-        return f"Database: {self.database}\n\nSQL Query:\n{self.query}\n\n{self.table()}"
+        vouched = f"\nVerified by {self.verified.verified_by}: {self.verified.question}" if self.verified else ""
+        return f"Database: {self.database}{vouched}\n\nSQL Query:\n{self.query}\n\n{self.table()}"
 
     def table(self) -> str:
         if not self.command:

@@ -1,9 +1,9 @@
 """The one place that runs users' SQL."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import repeat
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
@@ -17,7 +17,7 @@ from databases.page import Origin, Page, Row
 from databases.results import Column, Result
 from databases.spool import Spool
 from databases.statements import Statement
-from databases.targets import Target, granted, may_write, pick
+from databases.targets import Target, granted, may_write, pick, query_permission
 from databases.transactions import Transactions
 
 DEFAULT_ROWS = 100
@@ -34,6 +34,16 @@ _TYPE_NAMES = b"SELECT id, pg_catalog.format_type(id::oid, NULL) FROM pg_catalog
 _UNORDERED = "This query has no ORDER BY, so its pages may overlap or miss rows."
 
 type BeforeWrite = Callable[[], Awaitable[None]]
+
+
+class Bound(NamedTuple):
+    """Values for a read's `$1`, `$2`..., and their types' OIDs. They travel apart from the SQL."""
+
+    values: tuple[bytes, ...] | None = None
+    types: tuple[int, ...] | None = None
+
+
+_UNBOUND = Bound()
 
 
 class _Shared:
@@ -54,13 +64,24 @@ _shared: dict[str, _Shared] = {}
 
 
 async def runner_for(caller: Caller, database: str = "") -> "Runner":
-    """The only way to a database, so that every use of one is checked."""
+    """This and `runner_apart` are the only ways to a database, so that every use of one is checked."""
     target = pick(granted.peek(caller) or await granted.get(caller), database)
     shared = _shared.get(target.name)
     if shared is None or (shared.target is not target and shared.target != target):
         shared = _shared[target.name] = _Shared(target)
     shared.target = target
     return Runner(caller, shared)
+
+
+@contextmanager
+def runner_apart(caller: Caller, target: Target) -> Iterator["Runner"]:
+    """With connections of its own and nothing remembered, for code that may not be on the server's event loop."""
+    caller.require(query_permission(target.name))
+    shared = _Shared(target)
+    try:
+        yield Runner(caller, shared)
+    finally:
+        shared.transactions.close()
 
 
 class Runner:
@@ -81,6 +102,7 @@ class Runner:
         offset: int = 0,
         before_write: BeforeWrite | None = None,
         origins: list[Origin] | None = None,
+        bound: Bound = _UNBOUND,
     ) -> Result:
         """Run one statement and return one page of its result. Without `before_write`, it can only read.
 
@@ -93,7 +115,7 @@ class Runner:
             before_write = None
         page = None
         if not before_write or not await self._shared.guard.could_write(statement, self.ask):
-            page = await self._read(statement, sql, limit, offset, origins)
+            page = await self._read(statement, sql, limit, offset, origins, bound)
         # A write hidden in a view shows itself only by failing as a read.
         if before_write and (page is None or (page.error and page.error.sqlstate == _READ_ONLY_TRANSACTION)):
             return await self._write(statement, text, limit, offset, before_write)
@@ -126,7 +148,13 @@ class Runner:
         raise RowTooLarge(MAX_BYTES)
 
     async def plan(
-        self, text: str, options: str = "", *, before: tuple[bytes, ...] = (), undo: tuple[bytes, ...] = ()
+        self,
+        text: str,
+        options: str = "",
+        *,
+        before: tuple[bytes, ...] = (),
+        undo: tuple[bytes, ...] = (),
+        bound: Bound = _UNBOUND,
     ) -> str:
         """A query's plan as JSON. `options` are EXPLAIN's, each followed by a comma."""
         sql = statements.encode(text)
@@ -137,7 +165,7 @@ class Runner:
         opening, page = f"EXPLAIN ({options} FORMAT JSON) ".encode(), Page(1, MAX_BYTES, _MAX_RECEIVED)
         with suppress(Flooded):
             await self._shared.transactions.run(
-                self._caller, page, opening + sql[statement.span], before=before, undo=undo
+                self._caller, page, opening + sql[statement.span], *bound, before=before, undo=undo
             )
         _relocate(page, statement, sql, opening)
         if page.error or not page.rows:
@@ -159,7 +187,7 @@ class Runner:
         await self._shared.guard.check(statement, self.ask)
 
     async def _read(
-        self, statement: Statement, sql: bytes, limit: int, offset: int, origins: list[Origin] | None
+        self, statement: Statement, sql: bytes, limit: int, offset: int, origins: list[Origin] | None, bound: Bound
     ) -> Page:
         if statement.write or guard.concerns(statement):
             await self._check_read(statement)
@@ -171,11 +199,11 @@ class Runner:
         capped, run = opening + sql[statement.span] + closing, self._shared.transactions.run
         page = Page(skip + limit, MAX_BYTES, _MAX_RECEIVED, origins=origins)
         try:
-            await run(self._caller, page, capped)
+            await run(self._caller, page, capped, bound.values, bound.types)
         except Flooded:  # too large to receive whole, so a second try keeps the rows that fit
             page = Page(skip + limit, MAX_BYTES, _MAX_RECEIVED, by_row=True, origins=origins)
             try:
-                await run(self._caller, page, capped)
+                await run(self._caller, page, capped, bound.values, bound.types)
             except Flooded:
                 page.truncated = True
         if page.error:

@@ -1,17 +1,21 @@
 """Describes as much of a schema as fits, and says what was left out."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 
 import msgspec
 from msgspec.structs import replace
 
-from databases import catalog, lookup
+from databases import catalog, lookup, verified
 from databases.errors import SqlError
+from databases.notes import of_database
 from databases.runner import IMPATIENT, Runner
 from databases.tables import Table
 
 BUDGET = 24_000  # characters
 _ONE_TABLE_BUDGET = 100_000
+_VERIFIED_BUDGET = 3_000
+_LOOSELY_ALIKE = 0.3  # a search is often a word or two, not a whole question
 _SEARCH_RESULTS = 6
 _SEARCH_COLUMNS = 3
 _VECTOR_TYPES = ("vector", "halfvec", "sparsevec")
@@ -35,14 +39,17 @@ _DETAILS = b"""
 """
 
 
-class Schema(msgspec.Struct):
+class Schema(msgspec.Struct, rename="camel"):
     database: str
     tables: list[Table]
     truncated: bool = False
     note: str = ""
+    database_notes: list[str] = []
+    verified_queries: list[str] = []
 
     def text(self) -> str:
-        return f"Database: {self.database}\n\n{self.listing()}"
+        about = "\n".join([f"Database: {self.database}", *(f"-- {' '.join(n.split())}" for n in self.database_notes)])
+        return "\n\n".join(filter(None, [about, self.listing(), "\n".join(self.verified_queries)]))
 
     def listing(self) -> str:
         return "\n".join(filter(None, [*(table.text() for table in self.tables), self.note]))
@@ -59,6 +66,8 @@ async def describe(
     include_partitions: bool = False,
 ) -> Schema:
     database = runner.target.name
+    written = await of_database(runner)
+    offered = [] if table_name or vector_tables_only else await _verified_queries(runner, search, compact)
     everything = await catalog.tables(runner)
     tables = [table for table in everything if schema_name in ("", table.schema)]
     if vector_tables_only:
@@ -70,13 +79,28 @@ async def describe(
     if search and not table_name:
         tables = lookup.search(tables, search)
     if not tables:
-        return Schema(database, [], note=_nothing_found(everything, table_name))
-    if table_name:
+        found = Schema(database, [], note=_nothing_found(everything, table_name))
+    elif table_name:
         partitions = [t for t in everything if include_partitions and t.partition_of == tables[0].sql_name]
-        return await _in_full(runner, tables, partitions)
+        found = await _in_full(runner, tables, partitions)
+    elif search:
+        found = _matches(database, tables, search)
+    else:
+        found = overview(database, tables, BUDGET - sum(map(len, written + offered)), compact=compact)
+    return replace(found, database_notes=written, verified_queries=offered)
+
+
+async def _verified_queries(runner: Runner, search: str, compact: bool) -> list[str]:
+    """Those like the search in full. Without one, all in full if they fit, else as many of their questions as do."""
     if search:
-        return _matches(database, tables, search)
-    return overview(database, tables, compact=compact)
+        return [one.text() for one in await verified.similar(runner, search, least=_LOOSELY_ALIKE)]
+    queries = await verified.working(runner)
+    whole = [one.text() for one in queries]
+    if not whole or (not compact and sum(map(len, whole)) <= _VERIFIED_BUDGET):
+        return whole
+    headings = [] if compact else [one.heading() for one in queries]
+    shown = [one for one, end in zip(headings, accumulate(map(len, headings)), strict=True) if end <= _VERIFIED_BUDGET]
+    return [*shown, f"Verified queries: {len(queries)}. Use search with a question for the SQL of those like it."]
 
 
 def overview(database: str, tables: list[Table], budget: int = BUDGET, *, compact: bool = False) -> Schema:
@@ -85,7 +109,9 @@ def overview(database: str, tables: list[Table], budget: int = BUDGET, *, compac
         return Schema(database, whole)
     note = "Columns are left out: call get_schema_info with table_name for a table, or with search to find one."
     if len(shown := _fitting(map(_outline, tables), budget)) < len(tables):
-        shown = _fitting((replace(_outline(table), comment="", row_estimate=None) for table in tables), budget // 4)
+        shown = _fitting(
+            (replace(_outline(table), comment="", note="", row_estimate=None) for table in tables), budget // 4
+        )
         schemas = sorted({table.schema for table in tables})
         listed = ", ".join(schemas[:50]) + (f" and {len(schemas) - 50} more" if schemas[50:] else "")
         note = f"Showing {len(shown)} of {len(tables)} tables, from the schemas {listed}. {note}"
@@ -122,7 +148,7 @@ async def _in_full(runner: Runner, tables: list[Table], partitions: list[Table])
 def _matches(database: str, tables: list[Table], phrase: str) -> Schema:
     shown = []
     for table in tables[:_SEARCH_RESULTS]:
-        columns = [column for column in table.columns if lookup.mentions(f"{column.name} {column.comment}", phrase)]
+        columns = [c for c in table.columns if lookup.mentions(f"{c.name} {c.comment} {c.note}", phrase)]
         shown.append(replace(_outline(table), columns=columns[:_SEARCH_COLUMNS]))
     note = f"The best {len(shown)} of {len(tables)} matches, with matching columns only. Use table_name for the rest."
     return Schema(database, shown, truncated=len(shown) < len(tables), note=note)

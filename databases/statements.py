@@ -103,7 +103,15 @@ async def parse(sql: bytes) -> Statement:
 
 async def syntax_tree(sql: bytes) -> Any:
     """The whole tree, for the few callers that have to walk it."""
-    return await asyncio.wrap_future(_deep_stack().submit(lambda: msgspec.json.decode(_parse_tree(sql))))
+    return await asyncio.wrap_future(_deep_stack().submit(_whole_tree, sql))
+
+
+def syntax_tree_blocking(sql: bytes) -> Any:
+    return _deep_stack().submit(_whole_tree, sql).result()
+
+
+def _whole_tree(sql: bytes) -> Any:
+    return msgspec.json.decode(_parse_tree(sql))
 
 
 def _read(sql: bytes) -> Statement:

@@ -12,6 +12,7 @@ class TableColumn(msgspec.Struct, rename="camel", omit_defaults=True):
     comment: str = ""
     labels: list[str] = []
     default: str = ""
+    note: str = ""
 
 
 class ForeignKey(msgspec.Struct, rename="camel"):
@@ -38,6 +39,7 @@ class Table(msgspec.Struct, rename="camel", omit_defaults=True):
     foreign_keys: list[ForeignKey] = []
     referenced_by: list[ForeignKey] = []
     indexes: list[str] = []
+    note: str = ""
 
     def text(self) -> str:
         """Close to DDL, which every model knows, with a key of one column written on that column."""
@@ -65,7 +67,7 @@ class Table(msgspec.Struct, rename="camel", omit_defaults=True):
             self.partition_of and f"partition of {self.partition_of}",
         ]
         listed = ", ".join(fact for fact in facts if isinstance(fact, str) and fact)
-        return f"{self.kind.upper()} {self.sql_name}{listed and f' ({listed})'}{_remark(self.comment)}"
+        return f"{self.kind.upper()} {self.sql_name}{listed and f' ({listed})'}{_remark(self)}"
 
 
 def _references(key: ForeignKey) -> str:
@@ -78,9 +80,9 @@ def _column(column: TableColumn, keys: str) -> str:
         labels += f", and {left_out} more"
     required = "" if column.nullable or "PRIMARY KEY" in keys else " NOT NULL"
     words = [column.name, column.type + (labels and f" ({labels})") + required + keys, column.default]
-    return " ".join(filter(None, words)) + _remark(column.comment)
+    return " ".join(filter(None, words)) + _remark(column)
 
 
-def _remark(comment: str) -> str:
-    line = " ".join(comment.split())
+def _remark(on: Table | TableColumn) -> str:
+    line = " ".join(f"{on.comment}{on.comment and on.note and ' --'} {on.note}".split())
     return line and f" -- {line}"

@@ -61,6 +61,10 @@ def write_permission(name: str) -> str:
     return f"databases.{name}.write"
 
 
+def curate_permission(name: str) -> str:
+    return f"databases.{name}.curate"
+
+
 @Cached
 def _registered(_: None) -> dict[str, Target]:
     return {database.name: Target.of(database) for database in Database.objects.all()}

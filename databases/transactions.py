@@ -37,6 +37,7 @@ class Transactions:
         page: Page,
         sql: bytes,
         parameters: Sequence[bytes] | None = None,
+        types: Sequence[int] | None = None,
         *,
         commit: bool = False,
         before: tuple[bytes, ...] = (),
@@ -51,7 +52,8 @@ class Transactions:
             alarms.start(self._timeout + _GRACE_SECONDS, connection.expire)
             try:
                 opening = self._opening(connection, application, commit) + before
-                await connection.exchange(page, opening, sql, parameters, _BEFORE_COMMIT if commit else clean_up)
+                closing = _BEFORE_COMMIT if commit else clean_up
+                await connection.exchange(page, opening, sql, parameters, closing, types)
                 if commit and not page.error:
                     await self._commit(connection, page)
                 if page.error:  # which skipped whatever followed
@@ -66,6 +68,9 @@ class Transactions:
             finally:
                 alarms.clear(connection.expire)
                 self._pool.release(caller.id, connection)
+
+    def close(self) -> None:
+        self._pool.close()
 
     def _opening(self, connection: Connection, application: bytes, commit: bool) -> tuple[bytes, ...]:
         """Everything is SET LOCAL, so nothing sticks to a server connection that PgBouncer lends to others."""

@@ -15,7 +15,7 @@ from databases import selection
 from databases.errors import OutcomeUnknown, Refused, SqlError
 from databases.targets import granted
 from mcpgateway.tool import Call, Output, Tool
-from mcpgateway.tools import chat, connections, dba, knowledge, queries, resources, vectors
+from mcpgateway.tools import chat, connections, dba, knowledge, queries, resources, vectors, verified
 
 _ALL: list[Tool[Any]] = [
     chat.ASK_USER_TO_CHOOSE,
@@ -28,6 +28,7 @@ _ALL: list[Tool[Any]] = [
     connections.LIST_DATABASE_CONNECTIONS,
     queries.QUERY_DATABASE,
     resources.READ_RESOURCE,
+    verified.RUN_VERIFIED_QUERY,
     knowledge.SEARCH_KNOWLEDGEBASE,
     connections.SELECT_DATABASE_CONNECTION,
     vectors.SIMILARITY_SEARCH,
@@ -52,9 +53,12 @@ class Outcome(msgspec.Struct):
 async def available(caller: Caller, door: str) -> list[Tool[Any]]:
     """The tools that can work for this caller."""
     has_database = bool(await granted.get(caller))
+    always = [tool for tool in TOOLS.values() if tool is not verified.RUN_VERIFIED_QUERY]
+    # A later release can bring a built-in tool of a published one's name, and the built-in one wins.
+    offered = [tool for tool in await verified.offered(caller) if TOOLS.get(tool.name, tool) is tool]
     return [
         tool
-        for tool in TOOLS.values()
+        for tool in (*always, *offered)
         if caller.may(tool.permission) and (has_database or not tool.needs_database) and _reached_by(tool, door)
     ]
 
@@ -81,7 +85,7 @@ async def call_tool(call: Call, name: str, arguments: dict[str, Any]) -> Outcome
     # A model's word is not enough for a write, and the editor runs a model's SQL at a click.
     call.before_write = None if call.door in ("chat", "editor") else before_write
     try:
-        tool = TOOLS.get(name)
+        tool = TOOLS.get(name) or await verified.published(call.caller, name)
         if tool is None or not _reached_by(tool, call.door):
             raise NotFound(f"Unknown tool: {name[:100]}")
         call.caller.require(tool.permission)

@@ -181,7 +181,8 @@ def test_a_tool_is_listed_only_where_it_can_work(new_user, root):
     with_no_database = {"generate_embedding", "list_database_connections", "read_resource", "search_knowledgebase"}
     assert listed(new_user()).keys() == with_no_database
     for_dbas = listed(new_user(admin=True)).keys() - listed(root).keys()
-    assert for_dbas == {"check_health", "top_queries", "suggest_indexes"}
+    of_the_demo = {"run_verified_query", "search_accounts"}
+    assert for_dbas == {"check_health", "top_queries", "suggest_indexes", *of_the_demo}
     assert "tools.check_health.use" in root.tool("check_health")["error"]
 
 

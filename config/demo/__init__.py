@@ -14,7 +14,7 @@ from psycopg.sql import SQL, Identifier, Literal
 
 from accounts import users
 from accounts.models import User
-from config.demo import business, examples
+from config.demo import business, context, examples
 from core.conninfo import connect_own, reason
 from core.errors import Invalid
 from databases import registration
@@ -39,6 +39,7 @@ def seed(grant: Iterable[User] = ()) -> None:
                 own.execute(SQL("CREATE DATABASE {} ENCODING 'UTF8' TEMPLATE template0").format(Identifier(name)))
             _fill(name)
             registration.save(database, grant := list(grant))
+            context.add(database, timezone.now().year - 1)
             with connect_own(dbname=name) as demo:
                 examples.add(demo, NAME, {*grant, users.first_admin()})
             _add_documents(grant)

@@ -1,15 +1,17 @@
 """Tools that read a database's rows and schema."""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Annotated, Literal
 
 import msgspec
 
 from core.errors import Invalid
-from databases import catalog, hints, links, lookup, plans, schema, statements
+from databases import catalog, hints, links, lookup, plans, schema, statements, verified
 from databases.errors import SqlError
 from databases.page import Origin
 from databases.results import Result
-from databases.runner import DEFAULT_ROWS, MAX_ROWS
+from databases.runner import DEFAULT_ROWS, MAX_ROWS, Runner
 from mcpgateway.tool import Call, OnDatabase, Tool, about
 
 _LONGEST_PLAN = 60_000
@@ -23,12 +25,22 @@ class Query(OnDatabase):
 
 async def query_database(call: Call, arguments: Query) -> Result:
     runner = await call.runner(arguments.database)
-    origins: list[Origin] | None = [] if call.linked is not None and await links.exist(runner) else None
+    read = partial(runner.query, arguments.query, arguments.limit, arguments.offset, call.before_write)
     try:
-        result = await runner.query(arguments.query, arguments.limit, arguments.offset, call.before_write, origins)
+        result = await with_links(call, runner, read)
     except SqlError as error:
         await hints.add(error, runner, arguments.query)
         raise
+    # A small model can only write SQL, so it uses a verified query by writing it out.
+    if call.door == "chat" and (same := await verified.recognised(runner, arguments.query)):
+        result.verified = same.badge
+    return result
+
+
+async def with_links(call: Call, runner: Runner, read: Callable[[list[Origin] | None], Awaitable[Result]]) -> Result:
+    """Tells the call how many rows were read, and which linked records they hold."""
+    origins: list[Origin] | None = [] if call.linked is not None and await links.exist(runner) else None
+    result = await read(origins)
     call.rows = result.rows_affected or result.row_count
     if origins and call.linked is not None:
         call.linked += await links.find(runner, result, origins)
@@ -122,7 +134,7 @@ async def execute_explain(call: Call, arguments: Explaining) -> Plan:
 class SchemaFilter(OnDatabase):
     schema_name: Annotated[str, about("Only this schema.", max_length=200)] = ""
     table_name: Annotated[str, about("One table in full, with indexes and joins both ways.", max_length=200)] = ""
-    search: Annotated[str, about("Words to find in table names, column names and comments.", max_length=500)] = ""
+    search: Annotated[str, about("Words to find in names, comments, notes and verified queries.", max_length=500)] = ""
     compact: Annotated[bool, about("Table names only.")] = False
     vector_tables_only: Annotated[bool, about("Only tables with a pgvector column.")] = False
     include_partitions: Annotated[bool, about("List partitions too.")] = False
