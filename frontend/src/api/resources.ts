@@ -12,6 +12,15 @@ export const useModels = () =>
 
 export const useDatabases = () => useQuery({ queryKey: ["databases"], queryFn: () => call(api.GET("/api/databases")) });
 
+export function useMay(permission: string) {
+  const { data } = useQuery({
+    queryKey: ["permissions"],
+    queryFn: () => call(api.GET("/api/v1/me/permissions")),
+    ...SELDOM,
+  });
+  return !!data && (data.isSuperAdmin || data.permissions.includes(permission));
+}
+
 export const useReadiness = () =>
   useQuery({
     queryKey: ["readiness"],

@@ -10,6 +10,7 @@ import { Feedback } from "./Feedback";
 import { Versions, WhenIdle } from "./Question";
 import { Files, Sources } from "./Sources";
 import { Step } from "./Step";
+import { Badges, Promote } from "./Verified";
 
 const Markdown = lazy(() => import("./Markdown"));
 
@@ -57,6 +58,7 @@ export const Answer = memo(function Answer({ message, question, ask, isLast, bus
       <Problem retry={isLast ? again : undefined}>{message.error}</Problem>
       {ENDINGS[message.reason ?? ""] && <p className="hint">{ENDINGS[message.reason ?? ""]}</p>}
       {message.reason === "selection_required" && <Choices message={message} ask={ask} disabled={!isLast || busy} />}
+      <Badges message={message} />
       <Files message={message} />
       <Sources links={message.sources} />
       {!running && (
@@ -65,6 +67,7 @@ export const Answer = memo(function Answer({ message, question, ask, isLast, bus
           {text && <CopyButton text={text} label="Copy the answer" />}
           {again && <WhenIdle icon={RefreshCw} label="Regenerate" onClick={again} />}
           <Feedback message={message} />
+          <Promote message={message} />
           {usage && message.model && (
             <small className="clipped">
               {message.model} · {duration(usage.latencyMs)} · {count(usage.totalTokens, "token")}

@@ -12,6 +12,7 @@ const Code = lazy(() => import("../evidence/Code"));
 // While it runs, and once it has.
 const TOOLS: Record<string, [string, string]> = {
   query_database: ["Running a query", "Ran a query"],
+  run_verified_query: ["Running a verified query", "Ran a verified query"],
   get_schema_info: ["Reading the schema", "Read the schema"],
   count_rows: ["Counting rows", "Counted rows"],
   execute_explain: ["Reading a query's plan", "Read a query's plan"],
@@ -62,9 +63,9 @@ export const Step = memo(function Step({ step, live }: { step: Message["thinking
   );
 });
 
-function resultOf({ name, status, result }: Api["ToolStep"]): Api["Result"] | undefined {
+export function resultOf({ name, status, result }: Api["ToolStep"]): Api["Result"] | undefined {
   if (status !== "success" || !result) return;
-  if (name === "query_database") return result as Api["Result"];
+  if (name === "query_database" || (result as Api["Result"]).verified) return result as Api["Result"];
   if (name !== "count_rows") return;
   const { database, query, count } = result as { database: string; query: string; count: number };
   return {

@@ -1,3 +1,4 @@
+import { Tabs } from "@base-ui/react/tabs";
 import { ArrowLeft, Eye, KeyRound, Play, Table2, TableProperties } from "lucide-react";
 import { useDeferredValue, useState } from "react";
 import { Link, useSearchParams } from "wouter";
@@ -8,6 +9,8 @@ import { DatabasePicker, SearchBox } from "../ui/Fields";
 import { count } from "../ui/format";
 import { Empty, Loaded } from "../ui/States";
 import { NoDatabase } from "./NoDatabase";
+import { AddNote, AllNotes, NotesOn, useNotes } from "./schema/Notes";
+import { Queries } from "./schema/Queries";
 
 type Table = Api["Table"];
 
@@ -17,18 +20,46 @@ const linkTo = (sqlName: string) => `/schema?table=${encodeURIComponent(sqlName)
 
 export default function Schema() {
   const [database, pick] = useDatabase();
-  const schema = useSchema(database);
   return (
     <>
       <PageHeader title="Schema">
         <DatabasePicker value={database} onChange={pick} />
       </PageHeader>
-      {database ? <Loaded query={schema}>{({ tables }) => <Browser tables={tables} />}</Loaded> : <NoDatabase />}
+      {database ? <Views key={database} database={database} /> : <NoDatabase />}
     </>
   );
 }
 
-function Browser({ tables }: { tables: Table[] }) {
+function Views({ database }: { database: string }) {
+  const schema = useSchema(database);
+  const [query, setQuery] = useSearchParams();
+  const view = ["notes", "verified"].find((one) => one === query.get("view")) ?? "tables";
+  return (
+    <Tabs.Root className="schema-views" value={view} onValueChange={(view) => setQuery({ view })}>
+      <Tabs.List className="tabs" aria-label="View">
+        <Tabs.Tab value="tables">Tables</Tabs.Tab>
+        <Tabs.Tab value="notes">Notes</Tabs.Tab>
+        <Tabs.Tab value="verified">Verified queries</Tabs.Tab>
+      </Tabs.List>
+      <Tabs.Panel value="tables" className="schema-views">
+        <Loaded query={schema}>{({ tables }) => <Browser database={database} tables={tables} />}</Loaded>
+      </Tabs.Panel>
+      <Tabs.Panel value="notes" className="scroller">
+        <div className="column wide stack">
+          <AllNotes database={database} />
+        </div>
+      </Tabs.Panel>
+      <Tabs.Panel value="verified" className="scroller">
+        <div className="column wide stack">
+          <Queries database={database} />
+        </div>
+      </Tabs.Panel>
+    </Tabs.Root>
+  );
+}
+
+function Browser({ database, tables }: { database: string; tables: Table[] }) {
+  const { notes = [], mayCurate = false } = useNotes(database).data ?? {};
   const [typed, setTyped] = useState("");
   const words = folded(useDeferredValue(typed)).split(/\s+/).filter(Boolean);
   const mentions = (...texts: (string | undefined)[]) => words.some((word) => folded(texts.join(" ")).includes(word));
@@ -39,6 +70,7 @@ function Browser({ tables }: { tables: Table[] }) {
             [
               table.sqlName,
               table.comment,
+              ...notes.filter((note) => note.table === table.sqlName).map((note) => note.text),
               ...(table.columns ?? []).flatMap(({ name, comment }) => [name, comment]),
             ].join(" "),
           )
@@ -68,12 +100,21 @@ function Browser({ tables }: { tables: Table[] }) {
           {matching.length > MOST_LISTED && `, of which the first ${MOST_LISTED} are listed. Search for the others.`}
         </p>
       </nav>
-      {shown && <Details key={shown.sqlName} table={shown} mentions={mentions} />}
+      {shown && <Details key={shown.sqlName} table={shown} {...{ mentions, database, notes, mayCurate }} />}
     </div>
   );
 }
 
-function Details({ table, mentions }: { table: Table; mentions: (...texts: (string | undefined)[]) => boolean }) {
+type Detailed = {
+  table: Table;
+  mentions: (...texts: (string | undefined)[]) => boolean;
+  database: string;
+  notes: Api["Note"][];
+  mayCurate: boolean;
+};
+
+function Details({ table, mentions, ...noted }: Detailed) {
+  const { database, mayCurate } = noted;
   const { sqlName, columns = [], primaryKey = [], foreignKeys = [], referencedBy = [] } = table;
   const facts = [
     table.kind,
@@ -91,15 +132,17 @@ function Details({ table, mentions }: { table: Table; mentions: (...texts: (stri
           <ArrowLeft /> All tables
         </Link>
         <div className="row wrap between">
-          <div>
+          <div className="grow">
             <h2>{sqlName}</h2>
             <p className="hint">{facts.filter(Boolean).join(" · ")}</p>
           </div>
+          {mayCurate && <AddNote database={database} table={sqlName} />}
           <Link href="/sql" state={{ sql: `SELECT *\nFROM ${sqlName}\nLIMIT 100` }} className="button">
             <Play /> Query it
           </Link>
         </div>
         {table.comment && <p className="plain">{table.comment}</p>}
+        <NotesOn {...noted} table={sqlName} />
         <div className="table-scroll" tabIndex={0}>
           <table className="listing">
             <thead>
@@ -120,7 +163,13 @@ function Details({ table, mentions }: { table: Table; mentions: (...texts: (stri
                     <code>{type}</code> {nullable === false && <small>not null</small>}
                   </td>
                   <td>
-                    {comment} {labels && <small>One of: {labels.join(", ")}</small>}
+                    <div className="row">
+                      <div className="grow">
+                        {comment} {labels && <small>One of: {labels.join(", ")}</small>}
+                      </div>
+                      {mayCurate && <AddNote database={database} table={sqlName} column={name} />}
+                    </div>
+                    <NotesOn {...noted} table={sqlName} column={name} />
                   </td>
                 </tr>
               ))}
