@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -73,7 +74,7 @@ class _CuratedAdmin(ModelAdmin):
         for database, group in groupby(sorted(page.result_list, key=lambda r: r.database_id), lambda r: r.database):
             rows = list(group)
             with suppress(TrunklineError):
-                problems = _on(_caller(request), database, lambda runner, rows=rows: self.problems(runner, rows))
+                problems = _on(_caller(request), database, partial(self.problems, rows=rows))
                 for row, problem in zip(rows, problems, strict=True):
                     row.found_state = f"⚠ Withheld: {problem}" if problem else "In use"
         return page
@@ -83,7 +84,7 @@ class _CuratedAdmin(ModelAdmin):
         return rows.filter(database__in=_databases(request))
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
-        form = super().get_form(request, obj, change, **kwargs)  # a new class for each request
+        form: Any = super().get_form(request, obj, change, **kwargs)  # a new class for each request
         form.caller = _caller(request)
         if field := form.base_fields.get("database"):
             field.queryset = _databases(request)

@@ -11,6 +11,11 @@ from accounts.callers import Caller
 from databases.links import Link
 from databases.runner import BeforeWrite, Runner, runner_for
 
+MOST_SKIPPED = 2**53
+_UNTOLD = ("minLength", "maxLength", "maxItems")
+
+Offset = Annotated[int, msgspec.Meta(ge=0, le=MOST_SKIPPED)]
+
 
 class Output(Protocol):
     """Structured data that can also render itself for a model."""
@@ -27,7 +32,7 @@ def about(description: str, **constraints: Any) -> msgspec.Meta:
 
 
 class OnDatabase(Arguments, kw_only=True):
-    database: Annotated[str, about("Connection name. Default: the current one.", max_length=200)] = ""
+    database: Annotated[str, about("Default: the current one.", max_length=200)] = ""
 
 
 @dataclass(slots=True)
@@ -75,7 +80,9 @@ def _plain(field: dict[str, Any], components: dict[str, Any]) -> dict[str, Any]:
     if schema := components.get(field.get("$ref", "")):
         properties = {name: _plain(inner, components) for name, inner in schema["properties"].items()}
         return {"type": "object", "properties": properties, "required": schema["required"]}
-    plain = {key: value for key, value in field.items() if key != "maxLength" and (key != "default" or value)}
+    plain = {key: value for key, value in field.items() if key not in _UNTOLD and (key != "default" or value)}
+    if plain.get("maximum") == MOST_SKIPPED:
+        del plain["maximum"]
     if "items" in plain:
         plain["items"] = _plain(plain["items"], components)
     return {"type": "string", **plain} if "enum" in plain else plain

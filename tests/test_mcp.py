@@ -194,7 +194,8 @@ def test_annotations_tell_whether_a_call_can_write(root, connect, postgres):
 
 def test_tool_schemas_are_small_and_plain_enough_for_every_provider(new_user):
     tools = listed(new_user(admin=True))
-    assert len(json.dumps(tools)) < 8_000
+    built_in = {name: tool for name, tool in tools.items() if name != "search_accounts"}  # which the demo publishes
+    assert len(json.dumps(built_in)) < 8_000
     for schema in (tool["inputSchema"] for tool in tools.values()):
         jsonschema.Draft202012Validator.check_schema(schema)
         assert schema["type"] == "object"

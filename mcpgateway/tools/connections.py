@@ -51,7 +51,7 @@ async def select_database_connection(call: Call, arguments: Name) -> Json:
 
 LIST_DATABASE_CONNECTIONS = Tool(
     "list_database_connections",
-    "List the databases you can use, and which is current.",
+    "List your databases, and which is current.",
     Nothing,
     list_database_connections,
     for_chat=False,
@@ -59,7 +59,7 @@ LIST_DATABASE_CONNECTIONS = Tool(
 )
 SELECT_DATABASE_CONNECTION = Tool(
     "select_database_connection",
-    "Make a database the current one for later calls.",
+    "Make a database the current one.",
     Name,
     select_database_connection,
     for_chat=False,

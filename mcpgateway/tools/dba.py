@@ -2,6 +2,8 @@
 
 from typing import Annotated, Any, Literal
 
+import msgspec
+
 from databases.dba import health, indexes, workload
 from mcpgateway.tool import Call, OnDatabase, Tool, about
 
@@ -18,7 +20,7 @@ async def check_health(call: Call, arguments: Checks) -> health.Report:
 
 class Ranking(OnDatabase):
     sort_by: workload.Measure = "total_time"
-    limit: Annotated[int, about("How many.", ge=1, le=50)] = 10
+    limit: Annotated[int, msgspec.Meta(ge=1, le=50)] = 10
 
 
 async def top_queries(call: Call, arguments: Ranking) -> workload.Workload:
@@ -26,7 +28,7 @@ async def top_queries(call: Call, arguments: Ranking) -> workload.Workload:
 
 
 class SlowQuery(OnDatabase):
-    query: Annotated[str, about("A SELECT, with typical values in place of any $1.")]
+    query: Annotated[str, about("A SELECT, with typical values for any $1.")]
 
 
 async def suggest_indexes(call: Call, arguments: SlowQuery) -> indexes.Advice:
@@ -39,7 +41,7 @@ TOP_QUERIES = Tool(
 )
 SUGGEST_INDEXES = Tool(
     "suggest_indexes",
-    "Find indexes that would speed up a query, with its cost before and after. Builds nothing.",
+    "Find indexes that would speed up a query. Builds nothing.",
     SlowQuery,
     suggest_indexes,
     for_dbas=True,

@@ -64,7 +64,7 @@ async def search_knowledgebase(call: Call, arguments: Searching) -> Passages | P
 
 SEARCH_KNOWLEDGEBASE = Tool(
     "search_knowledgebase",
-    "Search the user's documents by words and meaning. Each passage comes with its file and page.",
+    "Search the user's documents by words and meaning. Gives file and page.",
     Searching,
     search_knowledgebase,
     needs_database=False,

@@ -12,7 +12,7 @@ from databases.errors import SqlError
 from databases.page import Origin
 from databases.results import Result
 from databases.runner import DEFAULT_ROWS, MAX_ROWS, Runner
-from mcpgateway.tool import Call, OnDatabase, Tool, about
+from mcpgateway.tool import Call, Offset, OnDatabase, Tool, about
 
 _LONGEST_PLAN = 60_000
 
@@ -20,7 +20,7 @@ _LONGEST_PLAN = 60_000
 class Query(OnDatabase):
     query: Annotated[str, about("One PostgreSQL statement.")]
     limit: Annotated[int, about(f"Rows to return: {DEFAULT_ROWS} by default, at most {MAX_ROWS}.")] = 0
-    offset: Annotated[int, about("Rows to skip.", ge=0, le=2**53)] = 0
+    offset: Offset = 0
 
 
 async def query_database(call: Call, arguments: Query) -> Result:
@@ -48,7 +48,7 @@ async def with_links(call: Call, runner: Runner, read: Callable[[list[Origin] | 
 
 
 class Counting(OnDatabase):
-    table: Annotated[str, about("Table name.", min_length=1, max_length=200)]
+    table: Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
     schema: Annotated[str, about("Default: public.", max_length=200)] = ""
     where: Annotated[str, about("A condition, without the word WHERE.")] = ""
 
@@ -132,12 +132,12 @@ async def execute_explain(call: Call, arguments: Explaining) -> Plan:
 
 
 class SchemaFilter(OnDatabase):
-    schema_name: Annotated[str, about("Only this schema.", max_length=200)] = ""
-    table_name: Annotated[str, about("One table in full, with indexes and joins both ways.", max_length=200)] = ""
-    search: Annotated[str, about("Words to find in names, comments, notes and verified queries.", max_length=500)] = ""
+    schema_name: Annotated[str, msgspec.Meta(max_length=200)] = ""
+    table_name: Annotated[str, about("One table in full, with indexes and joins.", max_length=200)] = ""
+    search: Annotated[str, about("Words or a question to look for.", max_length=500)] = ""
     compact: Annotated[bool, about("Table names only.")] = False
-    vector_tables_only: Annotated[bool, about("Only tables with a pgvector column.")] = False
-    include_partitions: Annotated[bool, about("List partitions too.")] = False
+    vector_tables_only: bool = False
+    include_partitions: bool = False
 
 
 async def get_schema_info(call: Call, arguments: SchemaFilter) -> schema.Schema:
@@ -160,9 +160,9 @@ QUERY_DATABASE = Tool(
 )
 GET_SCHEMA_INFO = Tool(
     "get_schema_info",
-    "Describe tables: columns, types, keys and comments, with names quoted as SQL needs them.",
+    "Describe tables, with their notes and verified queries. Names are quoted for SQL.",
     SchemaFilter,
     get_schema_info,
 )
-COUNT_ROWS = Tool("count_rows", "Count a table's rows exactly, with an optional condition.", Counting, count_rows)
+COUNT_ROWS = Tool("count_rows", "Count a table's rows exactly.", Counting, count_rows)
 EXECUTE_EXPLAIN = Tool("execute_explain", "Show a query's plan, and what makes it slow.", Explaining, execute_explain)

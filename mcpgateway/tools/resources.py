@@ -126,7 +126,7 @@ async def _system_info(call: Call, database: str) -> str:
 
 READ_RESOURCE = Tool(
     "read_resource",
-    "Read a resource, such as the server's version or your team's reference material.",
+    "Read the server's version, or your team's reference material.",
     Reading,
     read_resource,
     needs_database=False,

@@ -14,16 +14,14 @@ from databases.results import Result
 from databases.runner import runner_for
 from databases.targets import granted
 from databases.verified import Verified
-from mcpgateway.tool import Arguments, Call, Tool, about
+from mcpgateway.tool import Arguments, Call, Offset, Tool, about
 from mcpgateway.tools.queries import with_links
-
-_Offset = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
 
 class Choosing(Arguments):
     id: int
     parameters: Annotated[dict[str, Any], about("Values by name.")] = {}
-    offset: _Offset = 0
+    offset: Offset = 0
 
 
 async def run_verified_query(call: Call, arguments: Choosing) -> Result:
@@ -36,7 +34,7 @@ async def run_verified_query(call: Call, arguments: Choosing) -> Result:
 
 RUN_VERIFIED_QUERY = Tool(
     "run_verified_query",
-    "Run a query that a person verified. Prefer one that fits to SQL of your own.",
+    "Run a verified query. If one fits, prefer it to new SQL.",
     Choosing,
     run_verified_query,
 )
@@ -86,7 +84,7 @@ async def _by_database(caller: Caller) -> dict[str, list[Verified]]:
 async def _run_published(query: Verified, call: Call, arguments: dict[str, Any]) -> Result:
     given = dict(arguments)
     try:
-        offset = msgspec.convert(given.pop(parameters.PAGING, 0), _Offset, strict=False)
+        offset = msgspec.convert(given.pop(parameters.PAGING, 0), Offset, strict=False)
     except msgspec.ValidationError:
         raise Invalid("offset takes a number of rows to skip.") from None
     return await _run(call, query, given, offset)
