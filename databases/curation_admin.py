@@ -11,6 +11,7 @@ from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.text import Truncator
 from unfold.admin import ModelAdmin
 
 from accounts.callers import Caller, caller_for
@@ -97,9 +98,13 @@ class _CuratedAdmin(ModelAdmin):
 
 @admin.register(Note)
 class NoteAdmin(_CuratedAdmin):
-    list_display = ["__str__", "database", "text", "author", "written_at", "state"]
+    list_display = ["__str__", "database", "state", "beginning", "author", "written_at"]
     search_fields = ["table", "column", "text"]
     readonly_fields = ["author", "written_at"]
+
+    @admin.display(description="Text")
+    def beginning(self, note: Note) -> str:
+        return Truncator(note.text).chars(80)
 
     async def problems(self, runner: Runner, rows: list[Note]) -> list[str]:
         tables = await catalog.tables(runner)

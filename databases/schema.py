@@ -66,9 +66,9 @@ async def describe(
     include_partitions: bool = False,
 ) -> Schema:
     database = runner.target.name
+    everything = await catalog.tables(runner)
     written = await of_database(runner)
     offered = [] if table_name or vector_tables_only else await _verified_queries(runner, search, compact)
-    everything = await catalog.tables(runner)
     tables = [table for table in everything if schema_name in ("", table.schema)]
     if vector_tables_only:
         tables = [table for table in tables if any(_is_vector(column.type) for column in table.columns)]
