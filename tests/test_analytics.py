@@ -1,9 +1,9 @@
 """Ordinary analytic queries are never refused, and return what PostgreSQL returns."""
 
-import csv
 import itertools
 import re
 
+from tests.support import defog
 from tests.support.api import unique
 
 EXPRESSIONS = r"""
@@ -52,22 +52,14 @@ def test_a_spread_of_functions_and_shapes(root, postgres):
             assert root.rows(query, limit=1000) == own_rows(connection, query)
 
 
-def spelled_out(gold):
-    """`;` separates alternatives, `{a, b}` stands for any of those columns, and `GROUP BY {}` for the same ones."""
-    for query in filter(str.strip, gold.split(";")):
-        columns = re.search(r"\{(.+?)\}", query)
-        yield query.replace(columns[0], columns[1]).replace("{}", columns[1]) if columns else query
-
-
 def test_every_gold_query_of_defogs_sql_eval(shared, connect, postgres):
     folder = shared / "data/defog-sql-eval"
-    with (folder / "questions_gen_postgres.csv").open() as file:
-        questions = sorted(csv.DictReader(file), key=lambda question: question["db_name"])
+    questions = sorted(defog.questions(folder), key=lambda question: question["db_name"])
     assert len(questions) > 200
     for source, group in itertools.groupby(questions, lambda question: question["db_name"]):
         postgres.sql(f"CREATE DATABASE {(name := unique(source))}")
         api = connect(postgres.url(name))
-        queries = [query for question in group for query in spelled_out(question["query"])]
+        queries = [query for question in group for query in defog.spelled_out(question["query"])]
         if not (dump := folder / f"databases/{source}.sql").exists():
             # Without its tables, a query that gets past the guard shows it by reaching the server.
             assert all("SQLSTATE 42P01" in api.error(query) for query in queries)

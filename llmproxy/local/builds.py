@@ -10,7 +10,6 @@ import psutil
 from huggingface_hub import constants
 
 CONTEXT = 8_192
-QUANTISATION = "Q4K"
 ENCODER = "ibm-granite/granite-embedding-107m-multilingual"
 ENCODER_FOLDER = Path(constants.HF_ASSETS_CACHE, "trunkline", "granite-embedding-107m-int8")  # exists only when whole
 _GB = 10**9
@@ -30,7 +29,7 @@ class Build:
     @property
     def folder(self) -> Path:
         """Holds the quantised model, and exists only once that is whole."""
-        return Path(constants.HF_ASSETS_CACHE, "trunkline", f"{self.id}-{QUANTISATION.lower()}")
+        return Path(constants.HF_ASSETS_CACHE, "trunkline", f"{self.id}-gguf")
 
     @property
     def blobs(self) -> Path:
