@@ -7,14 +7,15 @@ from contextlib import aclosing
 import msgspec
 from msgspec.structs import replace
 
+from chats import doubts, figures
 from chats.compaction.selection import Policy, compact
-from chats.parts import StepResult
+from chats.parts import StepResult, text_of
 from core.errors import Invalid, UpstreamFailed
 from llmproxy import estimates, history
 from llmproxy.replies import Reply
 from llmproxy.specs import Model
 from llmproxy.types import Delta, Event, Finish, Message, Part, Request, Text, ToolCall
-from mcpgateway.tools.chat import Choices
+from mcpgateway.tools.chat import ASK_USER_TO_CHOOSE, Choices, Declined
 
 
 class Withheld(UpstreamFailed):
@@ -42,8 +43,12 @@ class Withdrawn(msgspec.Struct):
     kept: str
 
 
+class Retracted(msgspec.Struct):
+    """The text of the reply that has just finished is void."""
+
+
 # A request is a prompt about to be sent, and a bare tool call is one about to run.
-type AgentEvent = Request | Event | ToolCall | StepResult | Compressing | Warned | Withdrawn | Ended
+type AgentEvent = Request | Event | ToolCall | StepResult | Compressing | Warned | Withdrawn | Retracted | Ended
 
 
 async def run(
@@ -76,24 +81,44 @@ async def run(
             raise Withheld
         # A reply that was cut may end in half a call, which is never run.
         if not calls or reply.finish.reason == "max_tokens":
+            if model.must_query and request.tools and not _is_grounded(parts, request):
+                yield Retracted()
+                yield Delta(0, Text("The answer is in the query's rows. I could not sum them up reliably."))
             yield Ended("max_tokens" if reply.finish.reason == "max_tokens" else "end_turn")
             return
         unasked = []
-        results: list[Part] = []
+        results: list[StepResult] = []
         for call in calls:
             yield call
             result = await execute(call)
             yield result
             results.append(result)
-            must_call = must_call and result.is_error
-        if any(isinstance(one, StepResult) and isinstance(one.data, Choices) for one in results):
+            must_call = must_call and doubts.is_no_answer(result)
+            if calls[-1].name != ASK_USER_TO_CHOOSE.name and (
+                ask := doubts.question_for_the_user(result, request.tools)
+            ):
+                calls.append(ask)
+                parts.append(ask)
+        if any(isinstance(one.data, Choices) for one in results):
             yield Ended("selection_required")
             return
-        request = replace(request, messages=[*request.messages, Message("assistant", parts), Message("user", results)])
+        if len(declined := [one.data for one in results if isinstance(one.data, Declined)]) == len(results):
+            yield Delta(0, Text(declined[0].message))
+            yield Ended("end_turn")
+            return
+        request = replace(
+            request, messages=[*request.messages, Message("assistant", parts), Message("user", [*results])]
+        )
     yield Delta(
         0, Text(f"I stopped after {model.max_steps} steps without reaching an answer. Try a narrower question.")
     )
     yield Ended("max_steps")
+
+
+def _is_grounded(reply: list[Part], request: Request) -> bool:
+    parts = [*request.system, *(part for message in request.messages for part in message.parts)]
+    given = [part.arguments if isinstance(part, ToolCall) else getattr(part, "text", "") for part in parts]
+    return figures.are_grounded(text_of(part for part in reply if isinstance(part, Text)), " ".join(given))
 
 
 def excess(model: Model, request: Request) -> int:

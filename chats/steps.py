@@ -1,26 +1,37 @@
 """Runs a turn's tool calls, and keeps what they leave beside the answer: files, and what it rests on."""
 
+import asyncio
 import re
+from contextlib import suppress
 
 from accounts import tokens
 from accounts.callers import Caller
 from chats import context
 from chats.models import Attachment
-from chats.parts import Attached, StepResult
+from chats.parts import Attached, StepResult, text_of
 from chats.shapes import SourceLink
 from chats.tree import Exchange
+from core.errors import TrunklineError
 from core.tasks import in_orm
+from databases import catalog, hints, mending, notes, verified
+from databases.errors import SqlError
 from databases.links import Link
 from databases.results import Result
+from databases.runner import runner_for
 from documents.search import Passage
 from llmproxy.specs import Model
 from llmproxy.types import ToolCall
 from mcpgateway.registry import call_tool
 from mcpgateway.tool import Call
-from mcpgateway.tools.chat import Export
+from mcpgateway.tools.chat import Declined, Export
 from mcpgateway.tools.knowledge import Passages
+from mcpgateway.tools.queries import QUERY_DATABASE
 
 _FEW_RECORDS, _MOST_SOURCES, _FEW_PASSAGES = 10, 20, 3
+# It takes ten seconds to read this many characters of rows, and thirty to repeat them.
+_FOR_A_SMALL_MODEL = 500, "[Cut here. The user sees all the rows, so do not list them. Say what they are about.]"
+_CUT = "[Cut here: you have not seen the rest. Ask for less.]"
+_UNCOUNTED = "The result has more rows than are shown. To say how many, count them in SQL."
 
 
 class Steps:
@@ -37,24 +48,45 @@ class Steps:
         linked: list[Link] = []
         self._linked.append(linked)
         caller = await tokens.recheck(self._caller)
+        if self._model.mend_sql and call.name == QUERY_DATABASE.name and isinstance(arguments.get("query"), str):
+            arguments["query"] = await self._mended(caller, arguments["query"])
         outcome = await call_tool(Call(caller, "chat", self._exchange.database, linked=linked), call.name, arguments)
+        if self._model.must_query and await self._is_not_held(caller, outcome.failure):
+            return StepResult(call.id, outcome.text(), True, Declined(), outcome.duration_ms)
         if isinstance(outcome.output, Export):
             await self._attach(outcome.output)
         elif isinstance(outcome.output, Passages):
             self._found.append(outcome.output.passages)
             self._notes += filter(None, [outcome.output.notice])
-        # The model wrote the query, and need not pay to read it again.
-        text = outcome.output.table() if isinstance(outcome.output, Result) else outcome.text()
-        if len(text) > (room := min(self._model.context // 4, 40_000)):
-            text = f"{context.cut(text[:room])}\n[Cut here: you have not seen the rest. Ask for less.]"
+        room = min(self._model.context // 4, 40_000)
+        if isinstance(outcome.output, Result):
+            text = _rows(outcome.output, *(_FOR_A_SMALL_MODEL if self._model.lean_tools else (room, _CUT)))
+        elif len(text := outcome.text()) > room:
+            text = f"{context.cut(text[:room])}\n{_CUT}"
         return StepResult(call.id, text, bool(outcome.failure), outcome.output, outcome.duration_ms)
+
+    async def _is_not_held(self, caller: Caller, failure: TrunklineError | None) -> bool:
+        """A model that has to query would try for ever, or pass another column off as the one that was asked for."""
+        if not isinstance(failure, SqlError) or not failure.unknown_name:
+            return False
+        runner = await runner_for(caller, self._exchange.database)
+        question, written = text_of(self._exchange.question.parts), " ".join(await notes.of_database(runner))
+        return hints.asks_for_what_is_not_held(question, failure, await catalog.tables(runner), written)
+
+    async def _mended(self, caller: Caller, query: str) -> str:
+        with suppress(TrunklineError):  # which the call itself will report
+            runner = await runner_for(caller, self._exchange.database)
+            if not await verified.recognised(runner, query):
+                tables = [table for table in await catalog.tables(runner) if not table.partition_of]
+                return await asyncio.to_thread(mending.mended, query, tables)
+        return query
 
     def attached(self) -> list[Attached]:
         return [Attached(file.id) for file in self.files]
 
     def take_notes(self) -> list[str]:
-        notes, self._notes = self._notes, []
-        return notes
+        taken, self._notes = self._notes, []
+        return taken
 
     def sources(self, answer: str) -> list[SourceLink]:
         """The records that the answer names, and then those of the last result that had any, if they are few."""
@@ -82,6 +114,18 @@ class Steps:
         await in_orm(file.save, force_insert=True)
         self.files.append(file)
         self._notes += (f"{export.filename}: {note}" for note in export.notes)
+
+
+def _rows(result: Result, room: int, ending: str) -> str:
+    """Without the query, which the model wrote. It is never told a number of rows that could pass for the total."""
+    if not result.truncated and len(text := result.table()) <= room:
+        return text
+    total = result.total_rows if result.truncated else result.offset + result.row_count
+    heading = f"The result has {total} rows. Only some are shown:" if total else _UNCOUNTED
+    rows = result.tsv()
+    return "\n".join(
+        filter(None, [result.note, heading, rows if len(rows) <= room else context.cut(rows[:room]), ending])
+    )
 
 
 def _names_page(answer: str, page: int) -> bool:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from accounts import tokens
 from accounts.callers import Caller
 from chats import agent, attachments, briefing, context, lookups, store, tree
-from chats.agent import AgentEvent, Compressing, Ended, Warned, Withdrawn
+from chats.agent import AgentEvent, Compressing, Ended, Retracted, Warned, Withdrawn
 from chats.attachments import Upload
 from chats.compaction import summaries
 from chats.compaction.selection import Policy, compact
@@ -26,7 +26,7 @@ from documents import access
 from llmproxy import catalog, estimates, gateway, history
 from llmproxy.replies import Reply
 from llmproxy.specs import Model
-from llmproxy.types import Delta, Event, Finish, Media, Message, Request, Start, Text, Thinking, Usage
+from llmproxy.types import Delta, Event, Finish, Media, Message, Request, Start, Text, Thinking, ToolCall, Usage
 
 LONGEST_QUESTION = 2_000
 _SAVE_RETRIES = 10
@@ -72,6 +72,7 @@ class Turn:
         self._context = context.Context(exchange, model)
         self._usage, self._reply = Usage(), Reply()
         self._paragraph_due = False
+        self._settled = 0  # how many parts came before the last whole reply
 
     def parts(self) -> list[StoredPart]:
         """The answer so far."""
@@ -103,7 +104,11 @@ class Turn:
     async def _events(self) -> AsyncGenerator[AgentEvent]:
         messages = await self._context.messages()
         has_documents = await in_orm(access.has_documents, self.caller)
-        system, tools = await briefing.brief(self.caller, self.exchange.database, self.model, has_documents)
+        system, tools, preface = await briefing.brief(
+            self.caller, self.exchange.database, self.model, has_documents, messages
+        )
+        if preface:
+            messages[-1].parts.insert(-1, Text(f"{preface}\n\nThe question:"))
         unasked = []
         if has_documents and self.model.lean_tools and self.exchange.database:
             unasked = await lookups.for_question(self.caller, self.model, self.question)
@@ -167,8 +172,15 @@ class Turn:
                 answer.model = event.model
             case Finish():
                 self._usage += event.usage
+                self._settled = len(self._parts)
                 self._parts += self._reply.parts()
                 self._begin_reply()
+            case Retracted():
+                del self._parts[self._settled :]
+                self._begin_reply()
+                event = Withdrawn(text_of(self._parts))
+            case ToolCall() if event not in self._parts:  # made for the model, and not by it
+                self._parts.append(event)
             case StepResult():
                 self._parts.append(event)
                 self._context.warnings += self.steps.take_notes()

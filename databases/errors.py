@@ -11,6 +11,8 @@ class Refused(Forbidden):
 class SqlError(Invalid):
     """PostgreSQL's own complaint, with all that helps to fix the statement."""
 
+    unknown_name = ""  # of the table or column that does not exist, once hints are added
+
     def __init__(self, sqlstate: str, message: str, position: int = 0, detail: str = "", hint: str = "") -> None:
         self.sqlstate, self.message, self.position, self.detail, self.hint = sqlstate, message, position, detail, hint
 

@@ -11,6 +11,7 @@ from databases.tables import Table
 
 NO_SUCH_TABLE, _NO_SUCH_COLUMN = "42P01", "42703"
 _MOST_TABLES, _MOST_COLUMNS = 4, 40
+_FIGURES = lookup.words("average count duration name number percent percentage proportion ratio total")  # computed
 
 
 async def add(error: SqlError, runner: Runner, query: str) -> None:
@@ -25,10 +26,19 @@ async def add(error: SqlError, runner: Runner, query: str) -> None:
         if not written or not error.position:
             return
         name = written[1] or written[2].lower()
+        error.unknown_name = name
         if error.sqlstate == _NO_SUCH_COLUMN:
             error.hint = _about_column(name, used, tables)
         elif name in relations and (near := lookup.nearest(tables, name)):
             error.hint = f"The nearest table names are: {', '.join(near)}."
+
+
+def asks_for_what_is_not_held(question: str, error: SqlError, tables: list[Table], notes: str) -> bool:
+    """The name that failed has a word of the question's which no table, column, comment or note has."""
+    wanted = lookup.words(error.unknown_name) & (
+        lookup.words(question) - lookup.FILLER - _FIGURES - lookup.words(notes)
+    )
+    return any(len(word) > 2 and not lookup.search(tables, word) for word in wanted)
 
 
 def _about_column(name: str, used: list[Table], tables: list[Table]) -> str:
@@ -44,4 +54,6 @@ def _about_column(name: str, used: list[Table], tables: list[Table]) -> str:
     ]
     if holders:
         sentences.append(f"There is a column {name} in: {', '.join(holders[:_MOST_TABLES])}.")
+    else:
+        sentences.append(f"No table has a column {name}.")
     return " ".join(sentences)

@@ -13,7 +13,7 @@ type Side = tuple[str, str]  # a table, or "" where the text does not tell, and 
 
 class Joins:
     def __init__(self, tree: Any) -> None:
-        nodes = list(_nodes(tree))
+        nodes = list(nodes_of(tree))
         sources = [node["RangeVar"] for node in nodes if "RangeVar" in node]
         ctes = {node["ctename"] for node in nodes if "ctename" in node}
         self._mentions = Counter(source["relname"] for source in sources)
@@ -25,7 +25,7 @@ class Joins:
         }
         self._equal: set[tuple[Side | None, Side | None]] = set()
         for node in nodes:
-            self._equal.update((("", name), ("", name)) for name in _words(node.get("usingClause", [])))
+            self._equal.update((("", name), ("", name)) for name in names_of(node.get("usingClause", [])))
             self._note_equalities(node.get("quals") or node.get("whereClause") or {})
 
     def reads_once(self, table: str) -> bool:
@@ -44,27 +44,27 @@ class Joins:
         if (both := condition.get("BoolExpr")) and both["boolop"] == "AND_EXPR":
             for part in both["args"]:
                 self._note_equalities(part)
-        elif (test := condition.get("A_Expr")) and test["kind"] == "AEXPR_OP" and _words(test["name"]) == ["="]:
+        elif (test := condition.get("A_Expr")) and test["kind"] == "AEXPR_OP" and names_of(test["name"]) == ["="]:
             self._equal.add((self._side(test.get("lexpr", {})), self._side(test["rexpr"])))
 
     def _side(self, expression: dict[str, Any]) -> Side | None:
-        if not (words := _words(expression.get("ColumnRef", {}).get("fields", []))):
+        if not (words := names_of(expression.get("ColumnRef", {}).get("fields", []))):
             return None
         qualifier, column = ["", *words][-2:]
         return self._tables.get(qualifier, ""), column
 
 
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    """All but the subqueries inside expressions, whose values libpq traces to no table."""
+def nodes_of(tree: Any, subqueries: bool = False) -> Iterator[dict[str, Any]]:
+    """Subqueries inside expressions are left out unless asked for, since libpq traces their values to no table."""
     pending = [tree]
     while pending:
         node = pending.pop()
         if isinstance(node, list):
             pending += node
-        elif isinstance(node, dict) and "SubLink" not in node:
+        elif isinstance(node, dict) and (subqueries or "SubLink" not in node):
             yield node
             pending += node.values()
 
 
-def _words(nodes: list[dict[str, Any]]) -> list[str]:
+def names_of(nodes: list[dict[str, Any]]) -> list[str]:
     return [node["String"]["sval"] for node in nodes if "String" in node]

@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from databases.tables import Table
 
+_MOST_WORDS = 30
 _NAME, _COLUMN, _COMMENT = 3.0, 1.5, 1.0  # what a word is worth, by where it is found
 
 
@@ -43,7 +44,7 @@ def search(tables: list[Table], phrase: str) -> list[Table]:
             for word in words(text):
                 places[word][index] = worth
     scores: defaultdict[int, float] = defaultdict(float)
-    for wanted in list(words(phrase))[:20]:
+    for wanted in sorted(words(phrase), key=lambda word: (-len(word), word))[:_MOST_WORDS]:
         best: dict[int, float] = {}
         for word, likeness in _alike(wanted, list(places)).items():
             for index, worth in places[word].items():
@@ -63,6 +64,14 @@ def words(text: str) -> frozenset[str]:
     plain = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
     parts = re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).lower())
     return frozenset(re.sub(r"(?<=...)(?<!s)s$", "", re.sub(r"(?<=..)ies$", "y", part)) for part in parts)
+
+
+FILLER = words(
+    """a all an and any are at be by can did do does each every for from give had has have how i in is it list me much
+    my of on or our per please show tell that the their there this to us was we were what which who with you
+    de des du en est et la le les par pour quel quelle un une das der die ein eine im ist pro und von welche wie
+    che del di e il quale"""
+)
 
 
 def _alike(wanted: str, vocabulary: list[str]) -> dict[str, float]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 
 from core.errors import Invalid
+from databases import tables
 
 PAGING = "offset"  # an argument of every published tool, so no parameter can have that name
 
@@ -62,7 +63,7 @@ class Parameter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def literal(self, value: str) -> str:
         if self.kind.json != "string":
             return f"({value})" if value.startswith("-") else value  # after a minus, it would start a comment
-        quoted = "'" + value.replace("'", "''") + "'"
+        quoted = tables.literal(value)
         return quoted if self.type == "text" else f"{self.type.upper()} {quoted}"
 
     def json_schema(self) -> dict[str, str]:

@@ -4,7 +4,9 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from databases.page import Row
+from databases.tables import literal
 
+_NEAREST = 5
 _NULL = "\0"  # no value can hold this, so it stands in for NULL until the escaping is done
 _INSIDE_VALUES = {"\\": r"\\", "\r": r"\r", "\b": r"\b", "\f": r"\f", "\v": r"\v", _NULL: r"\N"}
 _ESCAPES = _INSIDE_VALUES | {"\t": r"\t", "\n": r"\n"}
@@ -24,6 +26,33 @@ class Badge(msgspec.Struct, rename="camel", frozen=True, gc=False):
     verified_at: str
 
 
+class Match(msgspec.Struct, gc=False):
+    """A stored value, and how like a name it is, from 0 to 1."""
+
+    table: str
+    column: str
+    value: str
+    score: float
+
+    def text(self) -> str:
+        return f"{self.table}.{self.column} = {literal(self.value)}"
+
+
+class Unmatched(msgspec.Struct, gc=False):
+    """A filter's value that its column does not hold."""
+
+    table: str
+    column: str
+    value: str
+    nearest: list[Match]
+
+    def text(self) -> str:
+        missing = f"No row matches {literal(self.value)} in {self.table}.{self.column}"
+        if not self.nearest:
+            return f"{missing}, and nothing like it was found."
+        return f"{missing}. The nearest values are: {', '.join(match.text() for match in self.nearest[:_NEAREST])}."
+
+
 class Result(msgspec.Struct, gc=False):
     """Every value is the server's own text for it, or null."""
 
@@ -38,6 +67,8 @@ class Result(msgspec.Struct, gc=False):
     command: str | UnsetType = UNSET  # a write's tag, such as "UPDATE 3"
     rows_affected: int | UnsetType = msgspec.field(name="rowsAffected", default=UNSET)
     verified: Badge | UnsetType = UNSET
+    unmatched: list[Unmatched] | UnsetType = UNSET  # why it is empty
+    total_rows: int | UnsetType = msgspec.field(name="totalRows", default=UNSET)  # of a truncated one, in a chat
 
     def text(self) -> str:
         vouched = f"\nVerified by {self.verified.verified_by}: {self.verified.question}" if self.verified else ""

@@ -181,6 +181,12 @@ class Runner:
             raise page.error
         return page.rows
 
+    async def glance(self, text: str, seconds: float, *parameters: str) -> list[Row]:
+        """Like `ask`, but at users' tables: it is guarded, and fails once its time is up."""
+        await self._check_read(await statements.parse(sql := statements.encode(text)))
+        timeout = b"SET LOCAL statement_timeout = %d" % max(1, min(seconds, self.target.timeout) * 1000)
+        return await self.ask(sql, *map(statements.encode, parameters), before=(timeout, b"SET LOCAL jit = off"))
+
     async def _check_read(self, statement: Statement) -> None:
         if statement.write:
             raise Refused(f"{statement.write} is not a read, and this call is read-only. Use SELECT, EXPLAIN or SHOW.")

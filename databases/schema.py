@@ -1,7 +1,8 @@
 """Describes as much of a schema as fits, and says what was left out."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import accumulate
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from databases.errors import SqlError
 from databases.notes import of_database
 from databases.runner import IMPATIENT, Runner
 from databases.tables import Table
+from databases.values import samples
 
 BUDGET = 24_000  # characters
 _ONE_TABLE_BUDGET = 100_000
@@ -64,6 +66,7 @@ async def describe(
     compact: bool = False,
     vector_tables_only: bool = False,
     include_partitions: bool = False,
+    with_values: bool = False,
 ) -> Schema:
     database = runner.target.name
     everything = await catalog.tables(runner)
@@ -87,7 +90,17 @@ async def describe(
         found = _matches(database, tables, search)
     else:
         found = overview(database, tables, BUDGET - sum(map(len, written + offered)), compact=compact)
+    if with_values and not search:
+        found.tables = await with_small_sets(runner, found.tables, _ONE_TABLE_BUDGET if table_name else BUDGET)
     return replace(found, database_notes=written, verified_queries=offered)
+
+
+async def with_small_sets(runner: Runner, tables: list[Table], budget: int) -> list[Table]:
+    """As many tables get their columns' values as there is room for."""
+    fuller = await samples.put_on(tables, runner)
+    ends = accumulate((len(one.text()) - len(bare.text()) for one, bare in zip(fuller, tables, strict=True)))
+    room = budget - sum(len(table.text()) + 1 for table in tables)
+    return [one if end <= room else bare for one, bare, end in zip(fuller, tables, ends, strict=True)]
 
 
 async def _verified_queries(runner: Runner, search: str, compact: bool) -> list[str]:
@@ -99,17 +112,17 @@ async def _verified_queries(runner: Runner, search: str, compact: bool) -> list[
     if not whole or (not compact and sum(map(len, whole)) <= _VERIFIED_BUDGET):
         return whole
     headings = [] if compact else [one.heading() for one in queries]
-    shown = [one for one, end in zip(headings, accumulate(map(len, headings)), strict=True) if end <= _VERIFIED_BUDGET]
+    shown = fitting(headings, _VERIFIED_BUDGET, str)
     return [*shown, f"Verified queries: {len(queries)}. Use search with a question for the SQL of those like it."]
 
 
 def overview(database: str, tables: list[Table], budget: int = BUDGET, *, compact: bool = False) -> Schema:
     """Whole definitions if they fit, else names with comments, else as many bare names as fit."""
-    if not compact and len(whole := _fitting((replace(t, referenced_by=[]) for t in tables), budget)) == len(tables):
+    if not compact and len(whole := fitting((replace(t, referenced_by=[]) for t in tables), budget)) == len(tables):
         return Schema(database, whole)
     note = "Columns are left out: call get_schema_info with table_name for a table, or with search to find one."
-    if len(shown := _fitting(map(_outline, tables), budget)) < len(tables):
-        shown = _fitting(
+    if len(shown := fitting(map(_outline, tables), budget)) < len(tables):
+        shown = fitting(
             (replace(_outline(table), comment="", note="", row_estimate=None) for table in tables), budget // 4
         )
         schemas = sorted({table.schema for table in tables})
@@ -139,7 +152,7 @@ async def _in_full(runner: Runner, tables: list[Table], partitions: list[Table])
         if not kept:
             break
     others = [*namesakes, *partitions]
-    shown = _fitting(map(_outline, others), BUDGET)
+    shown = fitting(map(_outline, others), BUDGET)
     if len(shown) < len(others):
         notes.append(f"Showing {len(shown)} of {len(others)} partitions and tables of the same name.")
     return Schema(runner.target.name, [table, *shown], truncated=bool(notes), note=" ".join(notes))
@@ -166,14 +179,15 @@ def _outline(table: Table) -> Table:
     return replace(table, columns=[], primary_key=[], unique_keys=[], foreign_keys=[], referenced_by=[])
 
 
-def _fitting(tables: Iterable[Table], budget: int) -> list[Table]:
-    fitting = []
-    for table in tables:
-        budget -= len(table.text()) + 1
+def fitting[T](items: Iterable[T], budget: int, text: Callable[[Any], str] = Table.text) -> list[T]:
+    """The first ones, as far as their lines fit."""
+    kept = []
+    for item in items:
+        budget -= len(text(item)) + 1
         if budget < 0:
             break
-        fitting.append(table)
-    return fitting
+        kept.append(item)
+    return kept
 
 
 def _is_vector(type_name: str) -> bool:

@@ -11,6 +11,8 @@ class TableColumn(msgspec.Struct, rename="camel", omit_defaults=True):
     nullable: bool = True
     comment: str = ""
     labels: list[str] = []
+    values: list[str] = []  # those stored, if they are few
+    more_values: bool = False  # they are from a sample
     default: str = ""
     note: str = ""
 
@@ -22,6 +24,10 @@ class ForeignKey(msgspec.Struct, rename="camel"):
     columns: list[str]
     target_table: str
     target_columns: list[str]
+
+    def condition(self) -> str:
+        pairs = zip(self.columns, self.target_columns, strict=True)
+        return " AND ".join(f"{self.table}.{ours} = {self.target_table}.{theirs}" for ours, theirs in pairs)
 
 
 class Table(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -70,12 +76,16 @@ class Table(msgspec.Struct, rename="camel", omit_defaults=True):
         return f"{self.kind.upper()} {self.sql_name}{listed and f' ({listed})'}{_remark(self)}"
 
 
+def literal(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
+
+
 def _references(key: ForeignKey) -> str:
     return f" REFERENCES {key.target_table}({', '.join(key.target_columns)})"
 
 
 def _column(column: TableColumn, keys: str) -> str:
-    labels = ", ".join("'" + label.replace("'", "''") + "'" for label in column.labels[:_MOST_LABELS])
+    labels = ", ".join([*map(literal, column.labels[:_MOST_LABELS] or column.values), *["…"] * column.more_values])
     if (left_out := len(column.labels) - _MOST_LABELS) > 0:
         labels += f", and {left_out} more"
     required = "" if column.nullable or "PRIMARY KEY" in keys else " NOT NULL"

@@ -19,13 +19,6 @@ from databases.parameters import Parameter
 from databases.results import Badge, Result
 from databases.runner import Bound, Runner
 
-_FILLER = lookup.words(
-    """a all an and any are at be by can did do does each every for from give had has have how i in is it list me much
-    my of on or our per please show tell that the their there this to us was we were what which who with you
-    de des du en est et la le les par pour quel quelle un une das der die ein eine im ist pro und von welche wie
-    che del di e il quale"""
-)
-
 
 @dataclass(frozen=True)
 class Verified:
@@ -104,7 +97,7 @@ async def similar(runner: Runner, question: str, most: int = 3, least: float = 0
 
 def _likeness(question: str, query: Verified) -> float:
     """Numbers and example values are left out, since they are what differs between two uses of one query."""
-    ignored = _FILLER | lookup.words(" ".join(one.example for one in query.parameters))
+    ignored = lookup.FILLER | lookup.words(" ".join(one.example for one in query.parameters))
     asked, known = (
         {word for word in lookup.words(text) - ignored if not word.isdecimal()} for text in (question, query.question)
     )

@@ -71,6 +71,13 @@ class ModelEntryAdmin(ModelAdmin):
         (None, {"fields": [("provider", "name"), "vendor_id", "embeds", "is_default", "fallback"]}),
         ("Size", {"fields": [("context", "max_output")]}),
         (
+            "Aids for a small model",
+            {
+                "fields": [("must_query", "lean_tools", "mend_sql")],
+                "description": "They hobble a strong one. If unknown, only the built-in model gets them.",
+            },
+        ),
+        (
             "Prices, in US dollars per million tokens",
             {
                 "fields": [("input_price", "output_price"), ("cache_read_price", "cache_write_price")],

@@ -178,4 +178,6 @@ def _amended(known: Model | None, provider: Provider, entry: ModelEntry) -> Mode
     context = entry.context or model.context
     max_output = entry.max_output or min(model.max_output, context // 4)
     changes = {"prices": prices, "context": context, "max_output": max_output, "fallback": entry.fallback}
+    aids = {"must_query": entry.must_query, "lean_tools": entry.lean_tools, "mend_sql": entry.mend_sql}
+    changes |= {name: value for name, value in aids.items() if value is not None}
     return replace(model, embeds=entry.embeds or model.embeds, **changes)  # type: ignore[arg-type]

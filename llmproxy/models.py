@@ -81,6 +81,15 @@ class ModelEntry(models.Model):
         help_text="Serves chats and calls that name no model. A default embedding model indexes all documents anew.",
     )
     fallback = models.CharField(max_length=350, blank=True, help_text="The model to try when this one fails.")
+    must_query = models.BooleanField(
+        null=True, blank=True, help_text="In chats, it has to run a query or decline before it may answer."
+    )
+    lean_tools = models.BooleanField(
+        null=True, blank=True, help_text="In chats, it gets short instructions and results, and only the SQL tool."
+    )
+    mend_sql = models.BooleanField(
+        "mend SQL", null=True, blank=True, help_text="In chats, a wrong join or a misplaced column is mended for it."
+    )
 
     class Meta:
         verbose_name = "model"

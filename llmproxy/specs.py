@@ -53,6 +53,7 @@ class Model:
     # Aids for a small model, which a strong one would only be hobbled by.
     must_query: bool = False  # it may not answer until a tool call has succeeded
     lean_tools: bool = False  # it sees only the tools and arguments that it cannot do without
+    mend_sql: bool = False  # slips in its queries are mended before they run
 
     @property
     def full_name(self) -> str:
@@ -96,7 +97,7 @@ def known(provider: Provider) -> Iterator[Model]:
     """The first is the provider's default."""
     if isinstance(provider, Local):
         model = replace(plain(provider, provider.build.id), context=builds.CONTEXT, max_output=600)
-        yield replace(model, max_steps=5, must_query=True, lean_tools=True)
+        yield replace(model, max_steps=4, must_query=True, lean_tools=True, mend_sql=True)
         return
     chosen, kind = settings.DEFAULT_MODELS[provider.name], provider.account.kind
     claudes = list(_claudes(provider)) if kind in ("anthropic", "bedrock") else []

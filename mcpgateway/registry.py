@@ -15,14 +15,16 @@ from databases import selection
 from databases.errors import OutcomeUnknown, Refused, SqlError
 from databases.targets import granted
 from mcpgateway.tool import Call, Output, Tool
-from mcpgateway.tools import chat, connections, dba, knowledge, queries, resources, vectors, verified
+from mcpgateway.tools import chat, connections, dba, knowledge, queries, resources, values, vectors, verified
 
 _ALL: list[Tool[Any]] = [
     chat.ASK_USER_TO_CHOOSE,
     dba.CHECK_HEALTH,
     queries.COUNT_ROWS,
+    chat.DECLINE,
     queries.EXECUTE_EXPLAIN,
     chat.EXPORT_QUERY,
+    values.FIND_VALUES,
     vectors.GENERATE_EMBEDDING,
     queries.GET_SCHEMA_INFO,
     connections.LIST_DATABASE_CONNECTIONS,

@@ -58,6 +58,7 @@ def generate(build: Build, replies: BinaryIO) -> None:
             sampling = {
                 name: value for name, value in msgspec.structs.asdict(job.sampling).items() if value is not None
             }
+            sampling["logit_bias"] = job.bias
             shape = {"json_schema": msgspec.json.decode(job.schema)} if job.schema else {}
             engine.handle_completions(_DEFAULTS | asked | sampling | shape, partial(_relay, job, replies))
 

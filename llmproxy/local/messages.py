@@ -24,6 +24,7 @@ class Job(msgspec.Struct):
     stop: str
     sampling: Sampling
     schema: str = ""  # the JSON Schema that the reply must follow
+    bias: list[tuple[str, float]] = []  # added to the logits of each text's tokens
 
 
 class Output(msgspec.Struct, omit_defaults=True):

@@ -5,6 +5,7 @@ Their own templates leave earlier tool calls out of the prompt, or know no tools
 
 import json
 import re
+import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ class _Fenced(NamedTuple):
     tool: str
     argument: str
     language: str
+    longest: int
+    otherwise: str  # a tool without arguments, which is called by writing its name in capitals
 
 
 def render(request: Request, reply_opening: str) -> str:
@@ -52,13 +55,22 @@ def reader_for(request: Request) -> "ReplyReader | BlockReader":
     return reader
 
 
+def way_out(request: Request) -> str:
+    """The tool that the model may call in place of writing the code that it is required to."""
+    fenced = request.tool_choice == "required" and not request.required_tool and _fenced(request)
+    return fenced.otherwise if fenced else ""
+
+
 def _fenced(request: Request) -> _Fenced | None:
-    """A lone tool that takes only code is called with a code block: these models write far better code there."""
-    if len(request.tools) == 1:
-        properties = request.tools[0].input_schema.get("properties")
+    """A tool that takes only code is called with a code block: these models write far better code there."""
+    bare = [tool.name for tool in request.tools if tool.input_schema.get("properties") == {} and tool.name.isalpha()]
+    others = [tool for tool in request.tools if tool.name not in bare[:1]]
+    if len(others) == 1 and request.required_tool in ("", others[0].name):
+        properties = others[0].input_schema.get("properties")
         match list(properties.items()) if isinstance(properties, dict) else []:
-            case [(argument, {"contentMediaType": str(media_type)})]:
-                return _Fenced(request.tools[0].name, argument, media_type.rpartition("/")[2])
+            case [(argument, {"contentMediaType": str(media_type), **rest})]:
+                longest = rest["maxLength"] if isinstance(rest.get("maxLength"), int) else sys.maxsize
+                return _Fenced(others[0].name, argument, media_type.rpartition("/")[2], longest, "".join(bare[:1]))
     return None
 
 
@@ -79,6 +91,8 @@ def _written(part: Part, fenced: _Fenced | None) -> str:
             return _inert(part.text)
         case ToolCall() if fenced and part.name == fenced.tool:
             return f"```{fenced.language}\n{_inert(str((part.parsed() or {}).get(fenced.argument)))}\n```"
+        case ToolCall() if fenced and part.name == fenced.otherwise:
+            return part.name.upper()
         case ToolCall():
             call = f'{{"name": {json.dumps(part.name)}, "arguments": {part.arguments or "{}"}}}'
             return f"{_OPEN}\n{_inert(call)}\n{_CLOSE}"
@@ -122,13 +136,18 @@ class BlockReader:
     def __init__(self, fenced: _Fenced) -> None:
         self._fenced, self._code = fenced, ""
 
+    @property
+    def overrun(self) -> bool:
+        return len(self._code) > self._fenced.longest
+
     def feed(self, text: str) -> list[Delta]:
         self._code += text
         return []
 
     def end(self) -> list[Delta]:
-        arguments = json.dumps({self._fenced.argument: self._code.partition(self.stop)[0].strip("` \n")})
-        return [Delta(1, _new_call(self._fenced.tool, arguments))]
+        """Code that is too long is given as none, since a part of it might run."""
+        code = "" if self.overrun else self._code.partition(self.stop)[0].strip("` \n")
+        return [Delta(1, new_call(self._fenced.tool, json.dumps({self._fenced.argument: code})))]
 
 
 class ReplyReader:
@@ -138,6 +157,7 @@ class ReplyReader:
     """
 
     stop = ""
+    overrun = False
 
     def __init__(self, tools: Iterable[str] = ()) -> None:
         self.calls = 0
@@ -178,8 +198,8 @@ class ReplyReader:
         except (ValueError, KeyError, TypeError, RecursionError):
             found = re.match(r'\s*\{"name": *"(\w+)", *"arguments":(.*)', written, re.DOTALL)
             name, arguments = (found[1], found[2].strip()) if found else ("unreadable", written.strip())
-        return Delta(self.calls, _new_call(name, arguments))
+        return Delta(self.calls, new_call(name, arguments))
 
 
-def _new_call(name: str, arguments: str) -> ToolCall:
+def new_call(name: str, arguments: str) -> ToolCall:
     return ToolCall(ToolCall.new_id(), name, arguments)

@@ -16,9 +16,11 @@ from llmproxy.local.installer import HOSTED_INSTEAD, Installer
 from llmproxy.local.messages import Job, Output, Sampling
 from llmproxy.providers import thinking
 from llmproxy.providers.base import Account, Provider
-from llmproxy.types import Finish, Media, ProviderEvent, Request, StopReason, Usage
+from llmproxy.types import Delta, Finish, Media, ProviderEvent, Request, StopReason, Usage
 
 _SILENCE_SECONDS = 1_200  # reading a full context takes minutes on a slow CPU
+# In logits. Left alone, it writes a query for almost anything: docs/accuracy.md has how the leaning was chosen.
+_ONLY_THESE, _LEANING = 100.0, 2.3
 
 
 class Local(Provider):
@@ -69,9 +71,12 @@ class Local(Provider):
         job, stops = self._job(request, reader.stop), prompts.Stops([*filter(None, request.options.get("stop", ()))])
         self.require_ready()
         async with self._one_at_a_time, aclosing(self._generate(job)) as outputs:
+            if (tool := prompts.way_out(request)) and (usage := await self._takes(tool.upper(), job)):
+                yield [Delta(1, prompts.new_call(tool, "{}")), Finish("tool_use", usage)]
+                return
             async for output in outputs:
                 events: list[ProviderEvent] = [*reader.feed(stops.feed(output.text, last=bool(output.finish)))]
-                if output.finish or stops.found:
+                if output.finish or stops.found or reader.overrun:
                     events += reader.end()
                     ended: StopReason = "tool_use" if reader.calls else "stop_sequence" if stops.found else "end_turn"
                     cut = output.finish == "length" and not stops.found
@@ -79,6 +84,13 @@ class Local(Provider):
                     yield [*events, Finish("max_tokens" if cut else ended, usage, stops.found)]
                     return
                 yield events
+
+    async def _takes(self, way_out: str, job: Job) -> Usage | None:
+        """Has it choose between that word and the code block that the job's prompt opens. None if it goes on."""
+        bias = [("```", _ONLY_THESE), (way_out, _ONLY_THESE + _LEANING)]
+        choice = Job(next(self._job_ids), job.prompt.rpartition("```")[0], 1, "", Sampling(), bias=bias)
+        outputs = [output async for output in self._generate(choice)]
+        return None if any("`" in one.text for one in outputs) else Usage(outputs[-1].input_tokens, 1)
 
     def _job(self, request: Request, stop: str) -> Job:
         if any(isinstance(part, Media) for message in request.messages for part in message.parts):

@@ -42,6 +42,21 @@ async def ask_user_to_choose(call: Call, arguments: Choosing) -> Choices:
     return Choices(arguments.items, arguments.search_term)
 
 
+class Declining(Arguments):
+    message: Annotated[str, about("Says so in the user's language, and what is missing.", max_length=1_000)] = ""
+
+
+class Declined(msgspec.Struct):
+    message: str = "This database doesn't hold that."
+
+    def text(self) -> str:
+        return self.message
+
+
+async def decline(call: Call, arguments: Declining) -> Declined:
+    return Declined(message) if (message := arguments.message.strip()) else Declined()
+
+
 class Exporting(OnDatabase):
     query: Annotated[str, about("One SELECT, without a LIMIT unless the user wants one.")]
     format: Literal["csv", "xlsx"] = "csv"
@@ -84,6 +99,13 @@ ASK_USER_TO_CHOOSE = Tool(
     "When a name in the question matches several records, let the user choose instead of guessing. It ends your turn.",
     Choosing,
     ask_user_to_choose,
+    chat_only=True,
+)
+DECLINE = Tool(
+    "decline",
+    "When neither the database nor a document holds what the question needs, say so with this. It ends your turn.",
+    Declining,
+    decline,
     chat_only=True,
 )
 EXPORT_QUERY = Tool(

@@ -1,20 +1,23 @@
 """Tools that read a database's rows and schema."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Literal
 
 import msgspec
 
-from core.errors import Invalid
+from core.errors import Forbidden, Invalid
 from databases import catalog, hints, links, lookup, plans, schema, statements, verified
 from databases.errors import SqlError
 from databases.page import Origin
 from databases.results import Result
 from databases.runner import DEFAULT_ROWS, MAX_ROWS, Runner
+from databases.values import columns, filters
 from mcpgateway.tool import Call, Offset, OnDatabase, Tool, about
 
 _LONGEST_PLAN = 60_000
+_COUNTING_SECONDS = 1
 
 
 class Query(OnDatabase):
@@ -34,6 +37,12 @@ async def query_database(call: Call, arguments: Query) -> Result:
     # A small model can only write SQL, so it uses a verified query by writing it out.
     if call.door == "chat" and (same := await verified.recognised(runner, arguments.query)):
         result.verified = same.badge
+    if call.door == "chat" and result.truncated:
+        with suppress(Invalid, Forbidden):  # too slow, or not a SELECT
+            whole = f"SELECT count(*) FROM ({arguments.query.rstrip().rstrip(';')}\n) AS whole"
+            result.total_rows = int(str((await runner.glance(whole, _COUNTING_SECONDS))[0][0]))
+    if filters.found_nothing(result) and (unmatched := await filters.unmatched(runner, arguments.query)):
+        result.unmatched, result.note = unmatched, " ".join(one.text() for one in unmatched)
     return result
 
 
@@ -149,6 +158,7 @@ async def get_schema_info(call: Call, arguments: SchemaFilter) -> schema.Schema:
         compact=arguments.compact,
         vector_tables_only=arguments.vector_tables_only,
         include_partitions=arguments.include_partitions,
+        with_values=call.caller.may(columns.PERMISSION),
     )
 
 

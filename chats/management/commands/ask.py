@@ -102,7 +102,7 @@ class Command(BaseCommand):
                 lines = event.text.split("\n")
                 self._block("\n".join(lines[:_ROWS_SHOWN] + ["…"] * (len(lines) > _ROWS_SHOWN)) + "\n")
             case Withdrawn():
-                self._block("(That was cut off. Trying again.)")
+                self._block("(Disregard that.)")
             case Warned(warnings):
                 self._block("\n".join(f"({warning})" for warning in warnings))
             case Ended("max_tokens"):

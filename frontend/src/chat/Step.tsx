@@ -19,6 +19,8 @@ const TOOLS: Record<string, [string, string]> = {
   export_query: ["Writing a file", "Wrote a file"],
   search_knowledgebase: ["Searching documents", "Searched documents"],
   similarity_search: ["Searching a table by meaning", "Searched a table by meaning"],
+  find_values: ["Looking up a name", "Looked up a name"],
+  decline: ["Checking the schema", "Found no data for this"],
   ask_user_to_choose: ["Listing the matches", "Found several matches"],
 };
 

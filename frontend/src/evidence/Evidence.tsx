@@ -110,6 +110,7 @@ function Rows({ result }: { result: Api["Result"] }) {
       <ChartPanel result={result} />
       {result.columns.length > 0 && <Grid result={result} />}
       {!result.rows.length && <p className="foot">The query returned no rows.</p>}
+      {result.unmatched && <p className="foot warn">{result.note}</p>}
       {result.truncated && (
         <p className="foot warn">
           There are more rows than these {result.rowCount.toLocaleString("en")}. Sorting and the chart cover only those

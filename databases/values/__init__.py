@@ -1,0 +1,1 @@
+"""What text columns really hold, so that a filter is written with a value that exists."""
