@@ -11,6 +11,7 @@ from chats import doubts, figures
 from chats.compaction.selection import Policy, compact
 from chats.parts import StepResult, text_of
 from core.errors import Invalid, UpstreamFailed
+from databases.results import Result
 from llmproxy import estimates, history
 from llmproxy.replies import Reply
 from llmproxy.specs import Model
@@ -59,7 +60,7 @@ async def run(
     unasked: list[ToolCall],
 ) -> AsyncGenerator[AgentEvent]:
     """`unasked` calls are run after the model's first ones, as if it had made them."""
-    must_call = model.must_query and bool(request.tools)
+    must_call, respelt = model.must_query and bool(request.tools), False
     for _ in range(model.max_steps):
         request = replace(request, tool_choice="required" if must_call else "auto")
         if excess(model, request) > 0:
@@ -81,7 +82,7 @@ async def run(
             raise Withheld
         # A reply that was cut may end in half a call, which is never run.
         if not calls or reply.finish.reason == "max_tokens":
-            if model.must_query and request.tools and not _is_grounded(parts, request):
+            if model.must_query and not _is_grounded(parts, request):
                 yield Retracted()
                 yield Delta(0, Text("The answer is in the query's rows. I could not sum them up reliably."))
             yield Ended("max_tokens" if reply.finish.reason == "max_tokens" else "end_turn")
@@ -93,7 +94,8 @@ async def run(
             result = await execute(call)
             yield result
             results.append(result)
-            must_call = must_call and doubts.is_no_answer(result)
+            must_call = must_call and (result.is_error or (doubts.is_misspelt(result) and not respelt))
+            respelt = respelt or doubts.is_misspelt(result)
             if calls[-1].name != ASK_USER_TO_CHOOSE.name and (
                 ask := doubts.question_for_the_user(result, request.tools)
             ):
@@ -117,6 +119,8 @@ async def run(
 
 def _is_grounded(reply: list[Part], request: Request) -> bool:
     parts = [*request.system, *(part for message in request.messages for part in message.parts)]
+    if not any(isinstance(part, StepResult) and isinstance(part.data, Result) for part in parts):
+        return True
     given = [part.arguments if isinstance(part, ToolCall) else getattr(part, "text", "") for part in parts]
     return figures.are_grounded(text_of(part for part in reply if isinstance(part, Text)), " ".join(given))
 

@@ -1,5 +1,6 @@
 """What the agent is told besides the question. What changes most often comes last, to keep the start cacheable."""
 
+import asyncio
 import re
 from typing import NamedTuple
 
@@ -51,13 +52,16 @@ async def brief(caller: Caller, database: str, model: Model, has_documents: bool
     room = min(model.context * 3 // 2, _LONGEST_SCHEMA)  # half of the context
     about += schema.fitting(await notes.of_database(runner), room // 3, str)
     room -= len("\n".join(about))
-    tables = _pared(await catalog.tables(runner), model)
+    tables = [replace(table, referenced_by=[]) for table in await catalog.tables(runner) if not table.partition_of]
+    if model.lean_tools:
+        caller.require(QUERY_DATABASE.permission)  # which is all that it can do
+        tables = await asyncio.to_thread(_pared, tables)
     question, *earlier = _recently_said(messages)
     preface = []
     if (overview := schema.overview(database, tables, room)).truncated:
         overview = schema.overview(database, _steady(tables), room // 3)
         overview.note = instructions.SOME_TABLES if model.lean_tools else overview.note
-        tables = relevance.tables_for([question, *earlier], tables, room // 2)
+        tables = await asyncio.to_thread(relevance.tables_for, [question, *earlier], tables, room // 2)
         shown = await schema.with_small_sets(runner, tables, room * 2 // 3) if with_values else tables
         preface.append("\n".join(["The tables that seem to bear on the question:", *(one.text() for one in shown)]))
     else:
@@ -80,12 +84,9 @@ async def brief(caller: Caller, database: str, model: Model, has_documents: bool
     return Briefing(system, tools, "\n\n".join(preface))
 
 
-def _pared(tables: list[Table], model: Model) -> list[Table]:
-    tables = [replace(table, referenced_by=[]) for table in tables if not table.partition_of]
-    if model.lean_tools:  # every token costs a small model time, and NOT NULL changes no query
-        tables = [replace(table, columns=[replace(c, nullable=True) for c in table.columns]) for table in tables]
-        tables = keys.with_guesses(tables)  # or it joins any id to any other
-    return tables
+def _pared(tables: list[Table]) -> list[Table]:
+    """Every token costs a small model time, and NOT NULL changes no query. Without keys, it joins any id to any."""
+    return keys.with_guesses([replace(t, columns=[replace(c, nullable=True) for c in t.columns]) for t in tables])
 
 
 def _steady(tables: list[Table]) -> list[Table]:

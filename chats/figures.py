@@ -5,30 +5,31 @@ from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
 _GIVEN = re.compile(r"\d+(?:\.\d+)?")
-_WRITTEN = re.compile(r"\d+(?:[.,'’\u202f\u00a0]\d+| \d{3}\b)*")
-_SCALES = [Decimal(10) ** power for power in (0, 2, -3, -6, -9)]  # as is, per cent, thousands, millions, billions
+_WRITTEN = re.compile(r"(\d+(?:[.,'\u2019\u202f\u00a0]\d+| \d{3}\b)*)(?i:\s?(%|per|pro|pour|[kmb]\b|m[ir]|bi|tr|t[ah]|))")
+_SCALES = [Decimal(10) ** power for power in (0, 2, -3, -6, -9, -12)]  # per cent, thousands, millions and so on
 _SMALL = 12  # such a number is more likely a rank, a month or a count of the rows in sight
 
 
 def are_grounded(answer: str, given: str) -> bool:
-    """Rounding and any country's separators are allowed."""
-    known = [number * scale for number in set(map(Decimal, _GIVEN.findall(given))) for scale in _SCALES]
+    """Rounding, scale words and any country's separators are allowed."""
+    known, as_given = set(map(Decimal, _GIVEN.findall(given))), {found[0] for found in _WRITTEN.findall(given)}
 
-    def is_known(figure: Decimal) -> bool:
+    def is_known(figure: Decimal, scales: list[Decimal]) -> bool:
         unit = Decimal(1).scaleb(int(figure.as_tuple().exponent))
-        return (unit == 1 and figure <= _SMALL) or any(abs(figure - number) < unit for number in known)
+        is_small = unit == 1 and figure <= _SMALL and not scales[1:]
+        return is_small or any(abs(figure - number * scale) < unit for number in known for scale in scales)
 
     return all(
-        written in given or any(all(map(is_known, reading)) for reading in _readings(written))
-        for written in _WRITTEN.findall(answer)
+        written in as_given
+        or any(all(is_known(one, _SCALES if scaled else _SCALES[:1]) for one in some) for some in _readings(written))
+        for written, scaled in _WRITTEN.findall(answer)
     )
 
 
 def _readings(written: str) -> list[list[Decimal]]:
-    """With a decimal point, with a decimal comma, and as several numbers, such as a date's."""
-    readings = (
-        [[*map(Decimal, re.split(r"\D", written))]] if re.fullmatch(r"\d\d?\D\d\d?\D\d{4}|.* .*", written) else []
-    )
+    """With a decimal point, with a decimal comma, and as several numbers, such as a date's or a list's."""
+    is_several = re.fullmatch(r"\d\d?\D\d\d?\D\d{4}|\d+([ ,][1-9]\d+)+", written)
+    readings = [[*map(Decimal, re.split(r"\D", written))]] if is_several else []
     for point in ".,":
         with suppress(InvalidOperation):
             readings.append([Decimal(re.sub(rf"[^\d{point}]", "", written).replace(point, "."))])

@@ -31,6 +31,7 @@ _FEW_RECORDS, _MOST_SOURCES, _FEW_PASSAGES = 10, 20, 3
 # It takes ten seconds to read this many characters of rows, and thirty to repeat them.
 _FOR_A_SMALL_MODEL = 500, "[Cut here. The user sees all the rows, so do not list them. Say what they are about.]"
 _CUT = "[Cut here: you have not seen the rest. Ask for less.]"
+_MENDED = "The model's query was corrected before it ran. Check that its SQL asks what you meant."
 _UNCOUNTED = "The result has more rows than are shown. To say how many, count them in SQL."
 
 
@@ -51,8 +52,10 @@ class Steps:
         if self._model.mend_sql and call.name == QUERY_DATABASE.name and isinstance(arguments.get("query"), str):
             arguments["query"] = await self._mended(caller, arguments["query"])
         outcome = await call_tool(Call(caller, "chat", self._exchange.database, linked=linked), call.name, arguments)
-        if self._model.must_query and await self._is_not_held(caller, outcome.failure):
-            return StepResult(call.id, outcome.text(), True, Declined(), outcome.duration_ms)
+        failure = outcome.failure
+        if self._model.must_query and isinstance(failure, SqlError) and await self._is_not_held(caller, failure):
+            declined = Declined(f"{Declined().message} It has nothing like “{failure.unknown_name}”.")
+            return StepResult(call.id, outcome.text(), True, declined, outcome.duration_ms)
         if isinstance(outcome.output, Export):
             await self._attach(outcome.output)
         elif isinstance(outcome.output, Passages):
@@ -65,21 +68,23 @@ class Steps:
             text = f"{context.cut(text[:room])}\n{_CUT}"
         return StepResult(call.id, text, bool(outcome.failure), outcome.output, outcome.duration_ms)
 
-    async def _is_not_held(self, caller: Caller, failure: TrunklineError | None) -> bool:
+    async def _is_not_held(self, caller: Caller, failure: SqlError) -> bool:
         """A model that has to query would try for ever, or pass another column off as the one that was asked for."""
-        if not isinstance(failure, SqlError) or not failure.unknown_name:
+        if not failure.unknown_name:
             return False
         runner = await runner_for(caller, self._exchange.database)
         question, written = text_of(self._exchange.question.parts), " ".join(await notes.of_database(runner))
         return hints.asks_for_what_is_not_held(question, failure, await catalog.tables(runner), written)
 
     async def _mended(self, caller: Caller, query: str) -> str:
+        tables, is_verified = [], False
         with suppress(TrunklineError):  # which the call itself will report
             runner = await runner_for(caller, self._exchange.database)
-            if not await verified.recognised(runner, query):
-                tables = [table for table in await catalog.tables(runner) if not table.partition_of]
-                return await asyncio.to_thread(mending.mended, query, tables)
-        return query
+            tables = [table for table in await catalog.tables(runner) if not table.partition_of]
+            is_verified = bool(await verified.recognised(runner, query))
+        mended = query if is_verified else await asyncio.to_thread(mending.mended, query, tables)
+        self._notes += [_MENDED] if mended != query else []
+        return mended
 
     def attached(self) -> list[Attached]:
         return [Attached(file.id) for file in self.files]

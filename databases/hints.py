@@ -26,7 +26,8 @@ async def add(error: SqlError, runner: Runner, query: str) -> None:
         if not written or not error.position:
             return
         name = written[1] or written[2].lower()
-        error.unknown_name = name
+        if not written[1] and not re.search(rf"(?i)\bAS\s+{name}\b", query):  # else a misquoted value, or an alias
+            error.unknown_name = name
         if error.sqlstate == _NO_SUCH_COLUMN:
             error.hint = _about_column(name, used, tables)
         elif name in relations and (near := lookup.nearest(tables, name)):
@@ -35,10 +36,10 @@ async def add(error: SqlError, runner: Runner, query: str) -> None:
 
 def asks_for_what_is_not_held(question: str, error: SqlError, tables: list[Table], notes: str) -> bool:
     """The name that failed has a word of the question's which no table, column, comment or note has."""
-    wanted = lookup.words(error.unknown_name) & (
-        lookup.words(question) - lookup.FILLER - _FIGURES - lookup.words(notes)
-    )
-    return any(len(word) > 2 and not lookup.search(tables, word) for word in wanted)
+    asked = lookup.words(question) - lookup.FILLER - _FIGURES
+    wanted = lookup.words(error.unknown_name) & (asked - lookup.words(notes))
+    is_missing = any(len(word) > 2 and not lookup.search(tables, word) for word in wanted)
+    return is_missing and bool(lookup.search(tables, " ".join(asked)))  # else it is in another language than the schema
 
 
 def _about_column(name: str, used: list[Table], tables: list[Table]) -> str:

@@ -45,11 +45,12 @@ class Unmatched(msgspec.Struct, gc=False):
     column: str
     value: str
     nearest: list[Match]
+    searched: bool  # there was time to look for the nearest
 
     def text(self) -> str:
         missing = f"No row matches {literal(self.value)} in {self.table}.{self.column}"
         if not self.nearest:
-            return f"{missing}, and nothing like it was found."
+            return f"{missing}, and nothing like it was found." if self.searched else f"{missing}. It may be misspelt."
         return f"{missing}. The nearest values are: {', '.join(match.text() for match in self.nearest[:_NEAREST])}."
 
 

@@ -13,11 +13,8 @@ _KEEP_THEIR_TYPE = ("sum", "min", "max", "abs")
 
 
 def mend(scope: Scope) -> None:
-    found = list(nodes(*scopes.children(scope.select)))
-    # `n / 10 * 10` drops the fraction on purpose.
-    buckets = [one.a_expr.lexpr for one in found if _is_operator(one, "*") and _undoes(one.a_expr)]
-    for node in reversed(found):
-        if _is_operator(node, "/") and not any(node is one for one in buckets):
+    for node in reversed(list(nodes(*scopes.children(scope.select)))):
+        if words_of(node.a_expr.name) == ["/"]:
             _keep_the_fraction(scope, node.a_expr)
         name, arguments = words_of(node.func_call.funcname), node.func_call.args
         if len(name) == len(arguments) == 1 and name[0] in _PARTS:
@@ -34,17 +31,11 @@ def _extract(scope: Scope, node: Any, part: str, value: Any) -> None:
         node.func_call.args[1].CopyFrom(value)
 
 
-def _is_operator(node: Any, symbol: str) -> bool:
-    return words_of(node.a_expr.name) == [symbol]
-
-
-def _undoes(product: Any) -> bool:
-    factor, divisor = product.rexpr.a_const, product.lexpr.a_expr.rexpr.a_const
-    return bool(factor.ival.ival and factor.ival.ival == divisor.ival.ival)
-
-
 def _keep_the_fraction(scope: Scope, division: Any) -> None:
-    if _may_be_whole(scope, division.lexpr) and _may_be_whole(scope, division.rexpr):
+    """A row's value over a constant, such as `age / 10`, drops it on purpose."""
+    is_total = any(words_of(one.func_call.funcname) in (["sum"], ["count"]) for one in nodes(division.lexpr))
+    is_ratio = is_total or not division.rexpr.HasField("a_const")
+    if is_ratio and _may_be_whole(scope, division.lexpr) and _may_be_whole(scope, division.rexpr):
         product = scopes.expression("1.0 * 1")
         product.a_expr.rexpr.CopyFrom(division.lexpr)
         division.lexpr.CopyFrom(product)

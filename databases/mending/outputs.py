@@ -4,7 +4,7 @@ from typing import Any
 
 from databases import lookup
 from databases.mending import scopes
-from databases.mending.scopes import Scope, quoted
+from databases.mending.scopes import Scope, path_of, quoted
 
 
 def mend(scope: Scope) -> None:
@@ -14,8 +14,9 @@ def mend(scope: Scope) -> None:
     if select.distinct_clause or any(one.HasField("a_const") for one in ordering):
         return
     for node in reversed(_groups(scope) if select.group_clause else _row_name(scope)):
-        select.target_list.insert(0, scopes.parsed("1").target_list[0])
-        select.target_list[0].res_target.val.CopyFrom(node)
+        if all(target.res_target.name != path_of(node)[-1] for target in select.target_list):
+            select.target_list.insert(0, scopes.parsed("1").target_list[0])
+            select.target_list[0].res_target.val.CopyFrom(node)
 
 
 def _groups(scope: Scope) -> list[Any]:

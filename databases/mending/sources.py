@@ -44,29 +44,31 @@ def _flattened(node: Any) -> list[_Join]:
 
 
 def _mend(scope: Scope, joins: list[_Join]) -> None:
-    written = {alias_of(join.source.range_var): join.source.range_var for join in joins}
-    unknown = [written[alias] for alias, table in scope.sources.items() if table is None]
-    if any(one.schemaname or one.relname in scope.ctes or one.relname.startswith("pg_") for one in unknown):
+    joins = [joins[0], *(join for join in joins[1:] if not _is_made_up(scope, join))]
+    written = [alias_of(join.source.range_var) for join in joins]
+    scope.sources = {alias: scope.sources[alias] for alias in written}
+    # Another table must not stand in for one that is missing, and in a self-join the keys do not tell which is which.
+    if len({table.sql_name for table in scope.sources.values() if table}) < len(joins):
         raise _Unclear
-    scope.sources = {alias: table for alias, table in scope.sources.items() if table}
-    if len({table.sql_name for table in scope.sources.values() if table}) < len(scope.sources):
-        raise _Unclear  # in a self-join, the keys do not tell which is which
-    meant, used = _place_columns(scope, joins)
-    # A table that was there only for a column which it does not have is not needed.
-    dropped = {alias for alias in written if alias not in scope.sources or (alias in meant and alias not in used)}
-    wanted = [join for join in joins if alias_of(join.source.range_var) not in dropped]
-    for alias, table in scope.sources.items():
-        if table and alias not in written:
-            wanted.append(_Join(scopes.parsed(f"FROM {table.sql_name}").from_clause[0]))
-    if not wanted:
-        raise _Unclear
-    scope.sources = {alias: table for alias, table in scope.sources.items() if alias not in dropped}
-    scope.select.from_clause[0].CopyFrom(_joined(scope, wanted))
+    _place_columns(scope, joins)
+    added = [table for alias, table in scope.sources.items() if table and alias not in written]
+    joins += (_Join(scopes.parsed(f"FROM {table.sql_name}").from_clause[0]) for table in added)
+    scope.select.from_clause[0].CopyFrom(_joined(scope, joins))
 
 
-def _place_columns(scope: Scope, joins: list[_Join]) -> tuple[set[str], set[str]]:
-    """Returns the aliases that columns were written under, and those that they are under now."""
-    select, meant, used = scope.select, set(), set()
+def _is_made_up(scope: Scope, join: _Join) -> bool:
+    """Such as a table `country` for the column `country_name`, which is joined and never used."""
+    source, alias = join.source.range_var, alias_of(join.source.range_var)
+    if scope.sources[alias] or source.schemaname or source.relname in scope.ctes:
+        return False
+    mentions = [path for path in map(path_of, nodes(*scopes.children(scope.select))) if path[:-1] == [alias]]
+    theirs = [path for path in map(path_of, nodes(join.condition)) if path and path[:-1] != [alias]]
+    is_named_after = bool(theirs) and lookup.words(source.relname) <= lookup.words(theirs[0][-1])
+    return is_named_after and len(mentions) == 1 and _only_equates_columns(join.condition)
+
+
+def _place_columns(scope: Scope, joins: list[_Join]) -> None:
+    select = scope.select
     outputs = {one.res_target.name or "".join(path_of(one.res_target.val)[-1:]) for one in select.target_list}
     renamed = {one.res_target.name for one in select.target_list}
     for clause, exempt in (
@@ -75,20 +77,12 @@ def _place_columns(scope: Scope, joins: list[_Join]) -> tuple[set[str], set[str]
         (select.sort_clause, outputs),
     ):
         for node in list(nodes(*clause)):
-            if not (path := path_of(node)) or (len(path) == 1 and path[0] in {*exempt, *scope.sources}):
+            path = path_of(node)
+            if len(path) not in (1, 2) or path[-1] == "*" or (not path[1:] and path[0] in {*exempt, *scope.sources}):
                 continue
-            if path[-1] == "*" or len(path) > 2:
-                used.update(scope.sources)
-            elif len(holders := scope.holders(path)) == 1:
-                used.update(holders)
-            elif holders or not scope.is_outside(path):
-                meant.update(path[:-1])
+            if len(holders := scope.holders(path)) > 1 or not (holders or scope.is_outside(path)):
                 alias, name = _rightful(scope, path, joins)
-                used.add(alias)
                 node.CopyFrom(scopes.expression(f"{quoted(alias)}.{name}"))
-    if next(scopes.inner_selects(select), None):  # which may refer to any of them
-        used.update(scope.sources)
-    return meant, used
 
 
 def _rightful(scope: Scope, path: list[str], joins: list[_Join]) -> tuple[str, str]:
@@ -112,6 +106,10 @@ def _rightful(scope: Scope, path: list[str], joins: list[_Join]) -> tuple[str, s
     if not found or (found[1:] and not (equal and tables is here)):
         raise _Unclear
     table, column = found[0]
+    # A table that the model never named may look a value up, but must not multiply the rows.
+    paths = scope.graph.paths(table.sql_name, {one.sql_name for one in here}) if tables is elsewhere else []
+    if any(key in scope.graph.tables[key.table].foreign_keys for path in paths for key in path):
+        raise _Unclear
     alias = next((alias for alias, one in scope.sources.items() if one is table), table.name)
     if scope.sources.setdefault(alias, table) is not table:
         raise _Unclear
@@ -151,13 +149,16 @@ def _joined(scope: Scope, wanted: list[_Join]) -> Any:
         present.add(alias_of(join.source.range_var))
 
     for join in wanted[1:]:
-        if (alias := alias_of(join.source.range_var)) in present:  # as a step on another's path
-            continue
-        if join.condition is not None and _is_sound(scope, join.condition, present | {alias}):
+        alias, has_condition = alias_of(join.source.range_var), join.condition is not None
+        if alias not in present and has_condition and _is_sound(scope, join.condition, present | {alias}):
             add(join)
             continue
+        if has_condition and not _only_equates_columns(join.condition):
+            raise _Unclear
+        if alias in present:  # as a step on another's path
+            continue
         paths = scope.graph.paths(tables[alias], {tables[one] for one in present if one in tables})
-        if len(paths) != 1 or (join.condition is not None and not _only_equates_columns(join.condition)):
+        if len(paths) != 1:
             raise _Unclear
         for key in reversed(paths[0]):
             step = aliases.setdefault(key.table, scope.graph.tables[key.table].name)
@@ -174,7 +175,8 @@ def _on(key: ForeignKey, aliases: dict[str, str]) -> Any:
 
 
 def _only_equates_columns(condition: Any) -> bool:
-    return bool(path_of(condition.a_expr.lexpr) and path_of(condition.a_expr.rexpr))
+    test = condition.a_expr
+    return scopes.words_of(test.name) == ["="] and bool(path_of(test.lexpr) and path_of(test.rexpr))
 
 
 def _is_sound(scope: Scope, condition: Any, present: set[str]) -> bool:

@@ -8,12 +8,13 @@ from core import words
 from databases.tables import Table, TableColumn
 
 PERMISSION = "tools.query_database.use"  # values are rows, wherever they are shown
-EXACT, GOOD, NEAR = 1.0, 0.8, 0.6
+EXACT, SURE, GOOD, NEAR = 1.0, 0.9, 0.8, 0.6
 _TEXT = re.compile(r"(text|character( varying)?(\(\d+\))?|(\w+\.)?citext)")
 _SECRET = re.compile(
-    r"password|\b(pass(wd|code|phrase)?|pwd?|secret|token|hash|salt|credential|pin|otp|ssn|iban|cvv"
-    r"|(api|access|private) ?key)s?\b"
+    r"passwor[dt]|secret|token|hash|credential|card ?n|(api|access|private|session|encryption|signing) ?key"
+    r"|\b(pass(wd|code|phrase)?|pwd?|salt|pin|otp|ssn|iban|cvv)s?\b"
 )
+_TELLING = re.compile(r"\d+|[+#]+|(?<=\b\w)-$")  # as in Studio 12, C++ and A-
 
 
 def searchable(table: Table) -> list[TableColumn]:
@@ -22,7 +23,7 @@ def searchable(table: Table) -> list[TableColumn]:
         column
         for column in table.columns
         if (_TEXT.fullmatch(column.type) or (column.labels and not column.type.endswith("]")))
-        and not _is_secret(column.name)
+        and not _is_secret(f"{table.name} {column.name}" if column.name in ("key", "value") else column.name)
     ]
 
 
@@ -40,10 +41,12 @@ def likeness(wanted: str, stored: str) -> float:
     """1 for the same name, 0.9 for one that holds its words, and less the more letters differ."""
     ours, theirs = words.split(wanted), words.split(stored)
     joined = "".join(ours)
-    if joined == "".join(theirs):
-        return EXACT if joined or wanted == stored else 0
+    if not joined:
+        return EXACT * (wanted == stored)
     runs = ["".join(theirs[at : at + size]) for at in range(len(theirs)) for size in range(1, len(ours) + 2)]
     part = 1 if set(ours) <= set(theirs) else max((fuzz.ratio(joined, run) for run in runs), default=0) / 100
-    score = max(min(fuzz.ratio(joined, "".join(theirs)) / 100, 0.95), part * 0.9 * bool(ours))
-    # Another number is another thing, and no slip of the pen.
-    return score if set(re.findall(r"\d+", wanted)) <= set(re.findall(r"\d+", stored)) else min(score, GOOD - 0.1)
+    whole = EXACT if joined == "".join(theirs) else min(fuzz.ratio(joined, "".join(theirs)) / 100, 0.95)
+    # Another number or sign is another thing, and no slip of the pen.
+    is_other = not all(mark in _TELLING.findall(stored) for mark in _TELLING.findall(wanted))
+    same_digits = whole == EXACT and not re.search(r"[+#]|-$", wanted)
+    return min(max(whole, part * SURE), GOOD - 0.1 if is_other and not same_digits else EXACT)

@@ -22,7 +22,7 @@ class _Filter(NamedTuple):
     column: str
     function: str
     operator: str
-    value: str
+    values: tuple[str, ...]  # any of which will do
 
 
 def found_nothing(result: Result) -> bool:
@@ -47,7 +47,9 @@ async def unmatched(runner: Runner, query: str) -> list[Unmatched]:
                 if one.qualifier in ("", alias) and column.name.strip('"') == one.column and not column.labels
             }
             if len(places) == 1 and not await _is_stored(runner, one, place := places.popitem()[1], deadline):
-                missing.append(await _nearest(runner, one, place, sources, deadline))
+                for value in one.values:
+                    wanted = value if one.operator == "=" else value.replace("%", " ").strip()
+                    missing.append(await _nearest(runner, wanted, place, sources, deadline))
     return missing
 
 
@@ -71,23 +73,24 @@ def _filters(test: dict[str, Any] | None) -> Iterator[_Filter]:
     if (call := left.get("FuncCall")) and names_of(call["funcname"]) in (["lower"], ["upper"]) and call.get("args"):
         function, left = names_of(call["funcname"])[0], call["args"][0]
     if operator and (path := names_of(left.get("ColumnRef", {}).get("fields", []))):
-        for right in test["rexpr"].get("List", {}).get("items", [test["rexpr"]]):
-            if 0 < len(value := right.get("A_Const", {}).get("sval", {}).get("sval", "")) <= _LONGEST:
-                yield _Filter(["", *path][-2], path[-1], function, operator, value)
+        listed = test["rexpr"].get("List", {}).get("items", [test["rexpr"]])
+        values = tuple(one.get("A_Const", {}).get("sval", {}).get("sval", "") for one in listed)
+        if len(values) <= _MOST_FILTERS and all(0 < len(value) <= _LONGEST for value in values):
+            yield _Filter(["", *path][-2], path[-1], function, operator, values)
 
 
 async def _is_stored(runner: Runner, one: _Filter, place: search.Place, deadline: float) -> bool:
-    test = f"SELECT 1 FROM {place[0].sql_name} WHERE {one.function}({place[1].name}) {one.operator} $1 LIMIT 1"
-    return bool(await runner.glance(test, deadline - time.monotonic(), one.value))
+    tests = (f"{one.function}({place[1].name}) {one.operator} ${at + 1}" for at in range(len(one.values)))
+    query = f"SELECT 1 FROM {place[0].sql_name} WHERE {' OR '.join(tests)} LIMIT 1"
+    return bool(await runner.glance(query, deadline - time.monotonic(), *one.values))
 
 
 async def _nearest(
-    runner: Runner, one: _Filter, place: search.Place, sources: list[tuple[str, Table]], deadline: float
+    runner: Runner, wanted: str, place: search.Place, sources: list[tuple[str, Table]], deadline: float
 ) -> Unmatched:
-    wanted = one.value if one.operator == "=" else one.value.replace("%", " ").strip()
     found = await search.find(runner, wanted, [place], deadline - time.monotonic())
     if not search.rivals(wanted, found.matches):  # the right value, perhaps, in the wrong column
         others = [(table, column) for _, table in sources for column in columns.searchable(table)]
         elsewhere = await search.find(runner, wanted, others, min(deadline - time.monotonic(), _SECONDS / 4))
         found.matches = search.rivals(wanted, elsewhere.matches) or found.matches
-    return Unmatched(place[0].sql_name, place[1].name, wanted, found.matches)
+    return Unmatched(place[0].sql_name, place[1].name, wanted, found.matches, not found.unsearched)

@@ -97,11 +97,13 @@ async def _of(tables: list[Table], runner: Runner) -> dict[str, _Sample]:
     for table in tables:
         names = [column.name for column in columns.searchable(table)[:_MOST_COLUMNS]]
         sample = kept.get(table.sql_name)
-        if not sample or sample.fresh_until < started or sample.names != names:
-            if not names or table.kind == "foreign table" or time.monotonic() > started + _SECONDS:
-                continue
+        is_due = not sample or sample.fresh_until < started or sample.names != names
+        if is_due and names and table.kind != "foreign table" and time.monotonic() < started + _SECONDS:
             sample = kept[table.sql_name] = await _read(runner, table, names)
-        found[table.sql_name] = sample
+        if sample and sample.names == names:
+            found[table.sql_name] = sample
+    for name in [name for name, one in kept.items() if one.fresh_until < started and name not in found]:
+        del kept[name]
     return found
 
 

@@ -24,7 +24,7 @@ _STORED = "SELECT {column}::text FROM {table} WHERE {column} = $1 LIMIT 1"
 _CANDIDATES_SQL = f"""
     SELECT value FROM (
         SELECT value, lower(CASE WHEN octet_length(value) = length(value) THEN value
-            ELSE regexp_replace(normalize(value, NFKD), '[\\u0300-\\u036f]', '', 'g') END) AS plain
+            ELSE regexp_replace(normalize(value, NFKD), '[\\u0300-\\u036f]', '', 'g') END COLLATE "default") AS plain
         FROM (SELECT DISTINCT {{column}}::text COLLATE "C" AS value FROM {{table}}) AS stored
         WHERE octet_length(value) <= {2 * _LONGEST} OFFSET 0
     ) AS folded
@@ -40,11 +40,12 @@ class Found(msgspec.Struct):
 async def find(runner: Runner, wanted: str, places: list[Place], seconds: float) -> Found:
     """Small tables come first. Views come last, and only if needed, since they repeat what tables hold."""
     deadline, found = time.monotonic() + seconds, Found([], [])
+    share = 0.6 if places[1:] else 1  # of the time left, so that one slow column does not take it all
     for table, column in sorted(places, key=lambda place: (place[0].kind == "view", place[0].row_estimate or 0)):
         if table.kind == "view" and any(match.score >= GOOD for match in found.matches):
             break
         try:
-            values = column.labels or await _candidates(runner, wanted, table, column, deadline)
+            values = column.labels or await _candidates(runner, wanted, table, column, deadline, share)
         except (Invalid, Forbidden, TimeoutError) as error:
             if isinstance(error, TimeoutError) or (isinstance(error, SqlError) and error.sqlstate in _TOO_SLOW):
                 found.unsearched.append(f"{table.sql_name}.{column.name}")
@@ -65,7 +66,9 @@ def rivals(wanted: str, matches: list[Match]) -> list[Match]:
     return list({match.value: match for match in reversed(matches) if match.score >= least}.values())[::-1]
 
 
-async def _candidates(runner: Runner, wanted: str, table: Table, column: TableColumn, deadline: float) -> list[str]:
+async def _candidates(
+    runner: Runner, wanted: str, table: Table, column: TableColumn, deadline: float, share: float
+) -> list[str]:
     async def glance(sql: str, share: float, *parameters: str) -> list[str]:
         if (left := deadline - time.monotonic()) <= 0:
             raise TimeoutError
@@ -81,7 +84,7 @@ async def _candidates(runner: Runner, wanted: str, table: Table, column: TableCo
                 raise
     fragments = _fragments(wanted)
     shared = " + ".join(f"(strpos(plain, ${number}) > 0)::int" for number in range(1, len(fragments) + 1))
-    return await glance(_CANDIDATES_SQL.format(**names, shared=shared), 1, *fragments)
+    return await glance(_CANDIDATES_SQL.format(**names, shared=shared), share, *fragments)
 
 
 def _fragments(wanted: str) -> list[str]:

@@ -56,8 +56,8 @@ def reader_for(request: Request) -> "ReplyReader | BlockReader":
 
 
 def way_out(request: Request) -> str:
-    """The tool that the model may call in place of writing the code that it is required to."""
-    fenced = request.tool_choice == "required" and not request.required_tool and _fenced(request)
+    """The tool that the model may call in place of writing code."""
+    fenced = not request.required_tool and _fenced(request)
     return fenced.otherwise if fenced else ""
 
 

@@ -70,8 +70,10 @@ class Local(Provider):
         reader = prompts.reader_for(request)
         job, stops = self._job(request, reader.stop), prompts.Stops([*filter(None, request.options.get("stop", ()))])
         self.require_ready()
+        if (tool := prompts.way_out(request)) and request.tool_choice == "auto":  # neither would be read as a call now
+            tool, job.bias = "", [("```", -_ONLY_THESE), (tool.upper()[:4], -_ONLY_THESE)]
         async with self._one_at_a_time, aclosing(self._generate(job)) as outputs:
-            if (tool := prompts.way_out(request)) and (usage := await self._takes(tool.upper(), job)):
+            if tool and (usage := await self._takes(tool.upper(), job)):
                 yield [Delta(1, prompts.new_call(tool, "{}")), Finish("tool_use", usage)]
                 return
             async for output in outputs:

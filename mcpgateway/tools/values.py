@@ -11,6 +11,7 @@ from databases.values import columns, search
 from mcpgateway.tool import Call, OnDatabase, Tool, about
 
 SECONDS = 3
+_MOST_NAMED = 20
 
 
 class Finding(OnDatabase):
@@ -35,8 +36,8 @@ class Values(msgspec.Struct):
         if self.truncated:
             lines.append("More match than are shown.")
         if self.unsearched:
-            more = f" and {len(self.unsearched) - 5} more" if self.unsearched[5:] else ""
-            lines.append(f"There was no time to search {', '.join(self.unsearched[:5])}{more}, so it may be there.")
+            more = " and more" if len(self.unsearched) == _MOST_NAMED else ""
+            lines.append(f"There was no time to search {', '.join(self.unsearched)}{more}, so it may be there.")
         return "\n".join([f"Database: {self.database}", "", *lines])
 
 
@@ -57,7 +58,9 @@ async def find_values(call: Call, arguments: Finding) -> Values:
     found = await search.find(runner, arguments.value, places, SECONDS)
     shown = found.matches[: search.MOST_MATCHES]
     call.rows, ambiguous = len(shown), not arguments.all and len(search.rivals(arguments.value, shown)) > 1
-    return Values(runner.target.name, arguments.value, shown, ambiguous, shown != found.matches, found.unsearched)
+    return Values(
+        runner.target.name, arguments.value, shown, ambiguous, shown != found.matches, found.unsearched[:_MOST_NAMED]
+    )
 
 
 FIND_VALUES = Tool(
