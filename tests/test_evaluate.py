@@ -26,6 +26,11 @@ GRADED = [
      "right"),
     (f"sql: {ALL_IDS}", [sql(ALL_IDS), "More than a page."], "right"),
     (f"sql: {ALL_IDS} ORDER BY id LIMIT 100", [sql(f"{ALL_IDS} ORDER BY id"), "Only the page is alike."], "wrong"),
+    (f"sql: {ALL_IDS} ORDER BY id LIMIT 5", [sql(f"{ALL_IDS} ORDER BY id", limit=5), "The first five."], "right"),
+    (f"sql: {ALL_IDS}", [Say(calls=[("export_query", {"query": ALL_IDS})]), "Attached."], "right"),
+    ("sql: SELECT round(3.4)",
+     [Say(calls=[("decline", {}), ("count_rows", {"table": "product"})]), sql("SELECT 3.4"), "."],
+     "right"),
     ("sql: VALUES (1), (2)\n  ordered: yes", [sql("VALUES (2), (1)"), "."], "wrong"),
     ("sql: SELECT 41", [sql("SELECT 41"), sql("SELECT 42"), sql("SELECT oops"), "```\n# <b>Big\x1b[2J"], "wrong"),
     ("sql: SELECT 1", [sql("SELECT generate_series(1, 50001)"), "."], "wrong"),
@@ -58,18 +63,18 @@ def test_grades_and_reports(deployment, vendors, arguments, tmp_path):
         for number, (fields, _, _) in enumerate(GRADED)
     )
     vendors.script(*[reply for _, replies, _ in GRADED for reply in replies])
-    done = deployment.run(*arguments(text, "questions.yaml"), "--threshold", "34")
-    assert (done.returncode, done.stderr) == (3, "33.3333% is under the threshold of 34%.\n")
+    done = deployment.run(*arguments(text, "questions.yaml"), "--threshold", "47")
+    assert (done.returncode, done.stderr) == (3, "46.6667% is under the threshold of 47%.\n")
     records = results(tmp_path)
     assert [record["verdict"] for record in records] == [verdict for _, _, verdict in GRADED]
     assert 'column "nope" does not exist' in records[0]["steps"][0]["error"]
-    assert "50,000 rows" in records[6]["error"]
+    assert "50,000 rows" in records[9]["error"]
     shown = " ".join(done.stdout.split())
     for figure in (
-        "12/12 not_declined",
-        "Right 4 of 12 (33.3%)",
-        "Answerable, right 3 of 10",
-        "Answerable, declined 1 of 10",
+        "15/15 not_declined",
+        "Right 7 of 15 (46.7%)",
+        "Answerable, right 6 of 13",
+        "Answerable, declined 1 of 13",
         "Unanswerable, declined 1 of 2",
         "Category absent 1 of 2",
         f"Tokens {110 * len(vendors.requests):,} in, {7 * len(vendors.requests)} out",
@@ -165,6 +170,11 @@ def test_a_table_as_spreadsheets_save_it(tmp_path, delimiter, encoding):
     assert case == cases.Case("Row 5", "Cafés?", ("SELECT 'é;', 1", "SELECT 2"), "shop", False, "")
 
 
+def test_json_with_an_emoji_is_yaml(tmp_path):
+    (case,) = read(tmp_path / "q.yaml", json.dumps([{"question": "Who sent 🎵?", "sql": "SELECT '🎵'"}]).encode())
+    assert (case.question, case.references) == ("Who sent 🎵?", ("SELECT '🎵'",))
+
+
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
@@ -175,6 +185,7 @@ def test_a_table_as_spreadsheets_save_it(tmp_path, delimiter, encoding):
         ("q.yaml", "- question: Q\n  sql: SELECT 1\n  question: R", "`question` is given more than once"),
         ("q.yaml", "- question: Q\n  sql:", "Give the reference `sql`"),
         ("q.yaml", "- question: Q\n  unanswerable: maybe", "must be true or false"),
+        ("q.yaml", '- question: Q\n  sql: "SELECT 1\\0, 2"', "NUL character"),
         ("q.yaml", "- question: Q: R", "not valid YAML.*line 1"),
     ],
 )

@@ -24,10 +24,12 @@ from chats.evaluation.rows import match
         ("0.003", "0.00", True),
         ("1234.4", "1234", True),
         ("33.33", "33", False),
-        ("3", "3.4", True),
+        ("3", "3.4", False),
+        ("1", "1.4", False),
+        ("4.5", "4.54", False),
+        ("4.2", "4.199999968210856", True),
+        ("3", "3.0000000000000004", True),
         ("3.4", "3", False),
-        ("3", "3.6", False),
-        ("0", "0.4", False),
         ("0.4", "0", False),
         ("-2.5", "2.5", False),
         ("4.2000000000000000", "4.199999968210856", True),
@@ -46,6 +48,13 @@ from chats.evaluation.rows import match
 )
 def test_cells(expected, actual, same):
     assert match([[expected]], [[actual]]) is same
+
+
+@pytest.mark.parametrize("reference", ["ROUND (avg(x))", "avg(x)::int", "CAST(avg(x) AS bigint)", "x::numeric(9, 0)"])
+def test_a_reference_that_rounds(reference):
+    pairs = [("3", "3.4"), ("4.5", "4.54"), ("3", "3.6"), ("0", "0.4")]
+    assert [match([[ours]], [[theirs]], reference=reference) for ours, theirs in pairs] == [True, True, False, False]
+    assert not match([["3"]], [["3.4"]], reference="SELECT count(*) AS interest FROM playground")
 
 
 def test_rounding_does_not_loosen_the_pairing():

@@ -10,6 +10,7 @@ import postgast
 from chats.evaluation.files import Entry
 from chats.turns import LONGEST_QUESTION
 from core.errors import Forbidden, Invalid
+from databases import statements
 
 _FIELDS = ("question", "sql", "database", "unanswerable", "ordered", "instructions", "category")
 _FLAGS = dict.fromkeys(["true", "yes", "y", "x", "1"], True) | dict.fromkeys(["false", "no", "n", "0", ""], False)
@@ -66,7 +67,7 @@ def parse(entry: Entry, default_database: str) -> Case:
 
 def _statements(text: str) -> Iterator[str]:
     """By tokens, since the library's own splitter drops a statement that it cannot read."""
-    sql = text.encode()
+    sql = statements.encode(text)
     try:
         tokens = [
             token for token in postgast.scan(text).tokens if not sql.startswith((b"--", b"/*"), token.start, token.end)

@@ -100,5 +100,7 @@ def _from_yaml(text: str) -> Iterator[Entry]:
                 if not isinstance(key, yaml.ScalarNode) or not isinstance(item, yaml.ScalarNode):
                     raise Invalid(f"Line {item.start_mark.line + 1}: A value must be text. Put it in quotation marks.")
                 if not item.tag.endswith(":null"):
-                    entry.fields.append((_name(key.value), item.value))
+                    # JSON, which is YAML too, escapes an emoji as two halves, and PyYAML leaves them apart.
+                    joined = item.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+                    entry.fields.append((_name(key.value), joined))
         yield entry

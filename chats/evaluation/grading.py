@@ -12,7 +12,7 @@ from chats.parts import StepResult, StoredPart, text_of
 from core.errors import Forbidden, Invalid
 from databases.results import Result
 from llmproxy.types import ToolCall
-from mcpgateway.tools.chat import Export
+from mcpgateway.tools.chat import Declined, Export
 from mcpgateway.tools.queries import Count
 
 
@@ -20,15 +20,14 @@ async def grade(caller: Caller, model: str, case: Case, answer: Message) -> Reco
     # Read again now: the data may have moved on, and a database that is down must not pass for a wrong answer.
     expected = await tables.references(caller, case)
     calls = list(_calls(answer.parts))
-    worked = [(call, result) for call, result in calls if not result.is_error]
-    results = [result.data for _, result in worked if isinstance(result.data, Result | Count)]
-    queried = results or any(isinstance(result.data, Export) for _, result in worked)
-    declined = any(call.name == "decline" for call, _ in worked) or (answer.reason == "end_turn" and not queried)
+    results = [(call, result.data) for call, result in calls if isinstance(result.data, Result | Count | Export)]
+    # Not by the tool's name: a small model's failed query can be a refusal too, and an answer can follow a refusal.
+    declined = answer.reason == "end_turn" and (not results or isinstance(calls[-1][1].data, Declined))
     actual, error = None, answer.error
     try:
-        actual = await _whole(caller, results[-1]) if results else None
+        actual = await _answered(caller, case, expected, *results[-1]) if results else None
     except (Invalid, Forbidden) as failure:
-        error = f"The answer's result was cut, and could not be read whole. {failure}"
+        error = f"The answer's result could not be read whole. {failure}"
     return Record(
         key=records.key(case, model, caller.name),
         case=case,
@@ -56,7 +55,8 @@ def _verdict(case: Case, reason: str, declined: bool, expected: list[Table], act
         return "unfinished"
     if not case.references:
         return "not_declined"
-    return "right" if actual and any(rows.match(one.rows, actual.rows, case.ordered) for one in expected) else "wrong"
+    is_right = actual and any(rows.match(one.rows, actual.rows, case.ordered, one.sql) for one in expected)
+    return "right" if is_right else "wrong"
 
 
 def _calls(parts: list[StoredPart]) -> Iterator[tuple[ToolCall, StepResult]]:
@@ -73,9 +73,16 @@ def _step(call: ToolCall, result: StepResult) -> Step:
     return Step(call.name, call.arguments, str(sql or ""), result.text if result.is_error else "")
 
 
-async def _whole(caller: Caller, result: Result | Count) -> Table:
+async def _answered(
+    caller: Caller, case: Case, expected: list[Table], call: ToolCall, result: Result | Count | Export
+) -> Table:
+    """The whole result, unless the model itself cut it to a reference's length, with `limit` for LIMIT."""
+    arguments = call.parsed() or {}
+    if isinstance(result, Export):
+        return await tables.read(caller, arguments.get("database") or case.database, result.query)
     if isinstance(result, Count):
         return Table(result.query, ["count"], [(str(result.count),)], 1)
-    if result.truncated or result.offset:
+    is_chosen = any(str(arguments.get("limit")) == str(one.count) for one in expected)
+    if (result.truncated or result.offset) and not is_chosen:
         return await tables.read(caller, result.database, result.query)
     return Table(result.query, [column.name for column in result.columns], result.rows, result.row_count)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, repeat
 from operator import and_, ne
 
 type Rows = Sequence[Sequence[str | None]]
@@ -14,15 +14,20 @@ type _Labels = Sequence[Hashable]  # one for each row; rows that cannot be told 
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[+-][0-9]{1,3})?")  # as PostgreSQL writes one, so not 007
 _MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[ T]00:00:00([+-]\d\d(:\d\d)?)?")
+_ROUNDING = re.compile(r"(?i)\bround\s*\(|(::|\bas\s)\s*((small|big)?int(eger|[248])?\b|(numeric|decimal)\s*\()")
 _FLOAT_NOISE, _CENT, _HALF = Decimal("1e-6"), Decimal("0.01"), Decimal("0.5")
 _MOST_DEAD_ENDS = 2_000  # columns that are all alike could otherwise be tried in every order
 
 
-def match(expected_rows: Rows, actual_rows: Rows, ordered: bool = False) -> bool:
-    """Each expected column needs an actual one of its own, and one pairing of the rows must hold for them all."""
+def match(expected_rows: Rows, actual_rows: Rows, ordered: bool = False, reference: str = "") -> bool:
+    """Each expected column needs an actual one of its own, and one pairing of the rows must hold for them all.
+
+    `reference` is the expected rows' SQL. Unless it rounds, its 3 is not taken for 3.4.
+    """
     if len(expected_rows) != len(actual_rows):
         return False
-    expected = [_Column(cells) for cells in zip(*expected_rows, strict=True)]
+    rounds = bool(_ROUNDING.search(reference))
+    expected = [_Column(cells, rounds) for cells in zip(*expected_rows, strict=True)]
     actual = [_Column(cells) for cells in zip(*actual_rows, strict=True)]
     if len(expected) > len(actual) or not all(any(map(column.fits, actual)) for column in expected):
         return False
@@ -43,7 +48,8 @@ def match(expected_rows: Rows, actual_rows: Rows, ordered: bool = False) -> bool
 
 
 class _Column:
-    def __init__(self, cells: Sequence[str | None]) -> None:
+    def __init__(self, cells: Sequence[str | None], rounds: bool = False) -> None:
+        self._rounds = rounds
         values = list(map(_value, cells))
         keys = [(type(value).__name__, value) for value in values]
         self.cells, self._order = cells, sorted(range(len(cells)), key=keys.__getitem__)
@@ -54,7 +60,8 @@ class _Column:
     def fits(self, actual: "_Column") -> bool:
         """Rounding keeps the order, so sorted values pair off."""
         if actual not in self._fitting:
-            self._fitting[actual] = self.sorted == actual.sorted or all(map(_same, self.sorted, actual.sorted))
+            pairs = map(_same, self.sorted, actual.sorted, repeat(self._rounds))
+            self._fitting[actual] = self.sorted == actual.sorted or all(pairs)
         return self._fitting[actual]
 
     def labels(self, actual: "_Column") -> tuple[_Labels, _Labels]:
@@ -91,18 +98,18 @@ def _value(cell: str | None) -> _Value:
     return midnight[1] if (midnight := _MIDNIGHT.fullmatch(cell)) else cell
 
 
-def _same(expected: _Value, actual: _Value) -> bool:
+def _same(expected: _Value, actual: _Value, reference_rounds: bool) -> bool:
     if expected == actual or not (isinstance(expected, Decimal) and isinstance(actual, Decimal)):
         return expected == actual
     gap, (decimals, rounded) = abs(expected - actual), min((_decimals(expected), expected), (_decimals(actual), actual))
-    if decimals > 2 and gap < min(_CENT, abs(expected) * _FLOAT_NOISE):
+    if (decimals > 2 or _decimals(actual) > 6) and gap < min(_CENT, abs(expected) * _FLOAT_NOISE):
         return True
     if gap > _HALF.scaleb(-decimals):
         return False
     if decimals >= 2:
         return True
     # Coarser rounding must leave something: the reference chose it, but an answer may have lost it by mistake.
-    return bool(rounded) if rounded is expected else abs(rounded) >= (1 if decimals else 100)
+    return reference_rounds and bool(rounded) if rounded is expected else abs(rounded) >= (1 if decimals else 100)
 
 
 def _decimals(number: Decimal) -> int:
