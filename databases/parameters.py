@@ -60,7 +60,13 @@ class Parameter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             pass
         raise Invalid(f"{self.name} takes a value of type {self.type}, not {given!r:.100}. {self.kind.hint}".strip())
 
-    def literal(self, value: str) -> str:
+    def changes_division(self, literal: str) -> bool:
+        """Bound, a numeric 2 makes 1 / $1 a half. Written out, it is an integer, and 1 / 2 is 0."""
+        return self.type == "numeric" and literal.lstrip("-").isdecimal()
+
+    def literal(self, value: str, in_division: bool) -> str:
+        if in_division and self.changes_division(value):
+            value += ".0"
         if self.kind.json != "string":
             return f"({value})" if value.startswith("-") else value  # after a minus, it would start a comment
         quoted = tables.literal(value)

@@ -53,7 +53,8 @@ class Verified:
         return self.sql, self.bound(self.examples)
 
     def written_out(self, values: list[str]) -> str:
-        return self.pattern.filled([one.literal(value) for one, value in zip(self.parameters, values, strict=True)])
+        pairs = zip(self.parameters, values, strict=True)
+        return self.pattern.filled([one.literal(value, self.pattern.divides) for one, value in pairs])
 
     def bound(self, values: list[str]) -> Bound:
         return Bound(tuple(value.encode() for value in values), tuple(one.kind.oid for one in self.parameters))
@@ -123,7 +124,7 @@ async def run(
 async def recognised(runner: Runner, sql: str) -> Verified | None:
     """The verified query that `sql` is, with constants in its parameters' places."""
     if queries := await _of(runner):
-        with suppress(RecursionError):
+        with suppress(RecursionError, SqlError):  # what does not parse may yet be mended
             tree = await statements.syntax_tree(sql.encode())
             same = [one for one in queries if one.pattern.matches(tree, one.parameters)]
             return next(iter(await working(runner, same)), None)

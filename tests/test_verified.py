@@ -1,12 +1,15 @@
 """Verified queries: saved, offered, run, published, recognised and withheld."""
 
+import asyncio
 import json
+from unittest.mock import AsyncMock
 
 import pytest
 
+from accounts import permissions
 from accounts.models import AuditEvent
 from config.demo import context
-from databases import registration
+from databases import registration, verified
 from databases.models import Database
 from tests.support.api import unique
 from tests.support.curation import curating, parameter, tools, verify
@@ -162,6 +165,36 @@ def test_a_chats_own_sql_is_badged_only_if_it_is_the_same_query(curator, cheap, 
     vendors.script(Say(calls=[("query_database", {"query": query}) for query in cases]), "Done.")
     results = [step["result"] for step in curator.ask("Go on.").steps]
     assert {one["query"]: one.get("verified", {}).get("question") for one in results} == cases
+
+
+def test_a_whole_number_does_not_make_its_division_an_integer_one(curator, vendors):
+    half = verify(curator, "Half", "SELECT (3 / $1)::real", parameter("by", "numeric", "2"))
+    assert run(curator, half, by=2)["data"]["rows"] == curator.rows(half["exampleSql"]) == [["1.5"]]
+    written = [half["exampleSql"], "SELECT (3 / 2)::real", "SELECT (3 / 20000000000)::real"]
+    vendors.script(Say(calls=[("query_database", {"query": query}) for query in written]), "Done.")
+    assert ["verified" in step["result"] for step in curator.ask("Go on.").steps] == [True, False, False]
+
+
+def test_sql_that_does_not_parse_is_left_for_mending(monkeypatch):
+    monkeypatch.setattr(verified, "_of", AsyncMock(return_value=["any"]))
+    assert asyncio.run(verified.recognised(None, "SELECT 1 FROM a WHERE x JOIN b USING (id)")) is None
+
+
+def test_a_value_that_is_not_stored_is_explained_to_those_who_may_query(curator):
+    query = verify(curator, "Price", "SELECT price FROM product WHERE label = $1", parameter("label", "text", "p1"))
+    assert "product.label = 'p12'" in run(curator, query, label="P12")["data"]["note"]
+    curator.user.user_permissions.add(permissions.named("tools.run_verified_query.use").get())
+    curator.user.groups.clear()
+    eventually(lambda: "note" not in run(curator, query, label="P12")["data"])
+
+
+def test_a_choice_is_promoted_with_its_question(curator, vendors):
+    choose = "ask_user_to_choose", {"search_term": "p", "items": [{"id": "1", "name": "p1"}] * 2}
+    vendors.script(Say(calls=[choose]), sql("SELECT price FROM product WHERE id = 1"), "So.")
+    curator.ask("What does p cost?", chat := curator.new_chat())
+    done = curator.ask("I mean p1.", chat).last("done")
+    made = curator.post(f"/api/v1/chats/{chat}/messages/{done['messageId']}/verify").json()
+    assert made["question"] == "What does p cost? I mean p1."
 
 
 def test_an_answer_is_promoted(curator, vendors, root):

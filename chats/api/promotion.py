@@ -5,6 +5,7 @@ from uuid import UUID
 from accounts.callers import Caller
 from accounts.consumers import Consumer
 from chats import store
+from chats.models import Message
 from chats.parts import StepResult, parts_of, text_of
 from core.errors import Invalid, NotFound
 from core.tasks import in_orm
@@ -30,5 +31,13 @@ def _draft(caller: Caller, chat_id: UUID, message_id: UUID) -> tuple[str, Verifi
     for part in reversed(parts_of(answer)):
         match part:
             case StepResult(data={"database": str(database), "query": str(sql), **rest}) if {"rows", "count"} & {*rest}:
-                return database, VerifiedQuery(question=text_of(parts_of(answer.parent)).strip(), sql=sql.strip())
+                return database, VerifiedQuery(question=_question(answer.parent), sql=sql.strip())
     raise Invalid("This answer ran no query that could be verified.")
+
+
+def _question(asked: Message) -> str:
+    """A choice among matches means nothing without the question that led to it."""
+    text, before = text_of(parts_of(asked)).strip(), asked.parent
+    if before and before.reason == "selection_required" and before.parent:
+        return f"{_question(before.parent)} {text}"
+    return text

@@ -13,6 +13,7 @@ from databases import parameters, verified
 from databases.results import Result
 from databases.runner import runner_for
 from databases.targets import granted
+from databases.values import columns, filters
 from databases.verified import Verified
 from mcpgateway.tool import Arguments, Call, Offset, Tool, about
 from mcpgateway.tools.queries import with_links
@@ -92,4 +93,9 @@ async def _run_published(query: Verified, call: Call, arguments: dict[str, Any])
 
 async def _run(call: Call, query: Verified, given: dict[str, Any], offset: int) -> Result:
     runner = await call.runner(query.database)
-    return await with_links(call, runner, partial(verified.run, runner, query, given, offset))
+    result = await with_links(call, runner, partial(verified.run, runner, query, given, offset))
+    # The nearest values are rows that the query did not return, so its own permission does not cover them.
+    needs_explaining = filters.found_nothing(result) and call.caller.may(columns.PERMISSION)
+    if needs_explaining and (unmatched := await filters.unmatched(runner, result.query)):
+        result.unmatched, result.note = unmatched, " ".join(one.text() for one in unmatched)
+    return result
