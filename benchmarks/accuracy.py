@@ -52,7 +52,8 @@ def is_right(postgres, case, query):
             actual = rows(connection, query)
         except psycopg.Error:
             return False
-    return bool(query.strip()) and any(match(one, actual) for one in expected)
+    pairs = zip(expected, case["sql"], strict=True)
+    return bool(query.strip()) and any(match(one, actual, reference=sql) for one, sql in pairs)
 
 
 def schema(postgres, database, comments):
@@ -100,9 +101,12 @@ def main():
             results = options.results.resolve()
             deployment.start("evaluate", file, "--user", USER, "--results", results, "--resume").wait()
             records = map(json.loads, results.read_text().splitlines())
-            firsts = [next((step["sql"] for step in one["steps"] if step["sql"]), "") for one in records]
-            pairs = [pair for pair in zip(asked, firsts, strict=True) if "sql" in pair[0]]
-            tally("the agent's first query", [is_right(postgres, *pair) for pair in pairs])
+            firsts = [(case, one["steps"][0]) for case, one in zip(asked, records, strict=True) if "sql" in case]
+            written = [
+                is_right(postgres, case, json.loads(step["arguments"]).get("query", "")) for case, step in firsts
+            ]
+            tally("the first query, as written", written)
+            tally("the first query, as mended", [is_right(postgres, case, step["sql"]) for case, step in firsts])
 
 
 if __name__ == "__main__":

@@ -5,7 +5,9 @@ from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
 _GIVEN = re.compile(r"\d+(?:\.\d+)?")
-_WRITTEN = re.compile(r"(\d+(?:[.,'\u2019\u202f\u00a0]\d+| \d{3}\b)*)(?i:\s?(%|per|pro|pour|[kmb]\b|m[ir]|bi|tr|t[ah]|))")
+_WRITTEN = re.compile(
+    r"(\d+(?:[.,'\u2019\u202f\u00a0]\d+| \d{3}\b)*)(?i:\s?(%|per|pro|pour|[kmb]\b|m[ir]|bi|tr|t[ah]|))"
+)
 _SCALES = [Decimal(10) ** power for power in (0, 2, -3, -6, -9, -12)]  # per cent, thousands, millions and so on
 _SMALL = 12  # such a number is more likely a rank, a month or a count of the rows in sight
 
