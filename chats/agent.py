@@ -16,7 +16,7 @@ from llmproxy import estimates, history
 from llmproxy.replies import Reply
 from llmproxy.specs import Model
 from llmproxy.types import Delta, Event, Finish, Message, Part, Request, Text, ToolCall
-from mcpgateway.tools.chat import ASK_USER_TO_CHOOSE, Choices, Declined
+from mcpgateway.tools.chat import Choices, Declined
 
 
 class Withheld(UpstreamFailed):
@@ -96,9 +96,8 @@ async def run(
             results.append(result)
             must_call = must_call and (result.is_error or (doubts.is_misspelt(result) and not respelt))
             respelt = respelt or doubts.is_misspelt(result)
-            if calls[-1].name != ASK_USER_TO_CHOOSE.name and (
-                ask := doubts.question_for_the_user(result, request.tools)
-            ):
+            ask = doubts.question_for_the_user(result, request.tools)
+            if ask and calls[-1].name != ask.name:
                 calls.append(ask)
                 parts.append(ask)
         if any(isinstance(one.data, Choices) for one in results):

@@ -125,7 +125,7 @@ def test_it_serves_the_proxy(installed, deployment, new_user):
         assert "too long" in OPENAI.post(api, TINY, "word " * 9000).text
 
 
-def test_it_answers_is_cut_off_is_cancelled_and_recovers_from_a_crash(installed):
+def test_it_answers_is_cut_off_is_cancelled_and_recovers_from_a_crash(installed, monkeypatch):
     provider = Local(TINY)
 
     def request(question, max_tokens, tools=()):
@@ -152,6 +152,13 @@ def test_it_answers_is_cut_off_is_cancelled_and_recovers_from_a_crash(installed)
         code = {"properties": {"query": {"contentMediaType": "application/sql"}}}
         (call,) = (await collect("Count the rows of the table item.", 60, [ToolSpec("run", "Runs.", code)])).parts()
         assert (call.name, "item" in call.parsed()["query"], "`" in call.arguments) == ("run", True, False)
+        short = {"properties": {"query": {"contentMediaType": "application/sql", "maxLength": 5}}}
+        (call,) = (await collect("Count the rows of the table item.", 60, [ToolSpec("run", "Runs.", short)])).parts()
+        assert call.parsed() == {"query": ""}
+        either = [ToolSpec("run", "Runs.", code), ToolSpec("decline", "", {"properties": {}})]
+        for leaning, name in [(50, "decline"), (-50, "run")]:
+            monkeypatch.setattr("llmproxy.providers.local._LEANING", leaning)
+            assert [call.name for call in (await collect("Count the items.", 60, either)).parts()] == [name]
         await provider.close()
 
     asyncio.run(scenario())
@@ -175,10 +182,10 @@ def test_the_server_is_usable_while_the_model_is_not(deployment, root, tmp_path)
     ("memory", "disk", "chosen", "lack"),
     [
         (32, 100, "smollm3-3b", ""),
-        (8, 100, "smollm2-1.7b", ""),
+        (3.9, 100, "smollm2-1.7b", ""),
         (32, 5, "smollm2-1.7b", ""),
-        (2, 100, "smollm2-1.7b", "needs 7.0 GB of free memory (there is 2.0)"),
-        (32, 1, "smollm2-1.7b", "needs 4.4 GB of free disk"),
+        (2, 100, "smollm2-1.7b", "needs 3.8 GB of free memory (there is 2.0)"),
+        (32, 1, "smollm2-1.7b", "needs 4.6 GB of free disk"),
     ],
 )
 def test_the_machine_decides_which_model(monkeypatch, tmp_path, memory, disk, chosen, lack):

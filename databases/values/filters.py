@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from msgspec import UNSET
+
 from core.errors import TrunklineError
 from databases import catalog, statements
 from databases.joins import names_of, nodes_of
@@ -25,14 +27,15 @@ class _Filter(NamedTuple):
     values: tuple[str, ...]  # any of which will do
 
 
-def found_nothing(result: Result) -> bool:
-    """A count or a sum of no rows is one row."""
-    if result.command or result.offset or "'" not in result.query:
-        return False
-    return not result.rows or (result.row_count == 1 and all(cell in (None, "0") for cell in result.rows[0]))
+async def explain(runner: Runner, result: Result) -> None:
+    """A count or a sum of no rows is empty too."""
+    is_empty = not result.rows or (result.row_count == 1 and all(cell in (None, "0") for cell in result.rows[0]))
+    if is_empty and "'" in result.query and not (result.command or result.offset):
+        result.unmatched = await _unmatched(runner, result.query) or UNSET
+        result.note = " ".join(one.text() for one in result.unmatched) if result.unmatched else result.note
 
 
-async def unmatched(runner: Runner, query: str) -> list[Unmatched]:
+async def _unmatched(runner: Runner, query: str) -> list[Unmatched]:
     """Whatever goes wrong here, the result stands as it is."""
     deadline, missing = time.monotonic() + _SECONDS, []
     with suppress(TrunklineError, RecursionError):

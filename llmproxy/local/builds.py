@@ -22,8 +22,7 @@ class Build:
     # In GB, as measured.
     download: float
     quantised: float
-    memory_to_quantise: float
-    memory_to_run: float
+    memory: float  # to run with a full context and cache, which is more than quantising takes
     reply_opening: str = ""
 
     @property
@@ -44,9 +43,8 @@ class Build:
 
     def shortfall(self) -> str:
         """What this machine lacks for it; empty if nothing."""
-        ready = self.folder.exists()
-        needs = {"memory": (self.memory_to_run if ready else self.memory_to_quantise, _free_memory())}
-        if not ready:
+        needs = {"memory": (self.memory, _free_memory())}
+        if not self.folder.exists():
             existing = next(folder for folder in self.blobs.parents if folder.exists())
             disk = self.download - self.downloaded() + self.quantised
             needs[f"disk under {existing}"] = (disk, shutil.disk_usage(existing).free / _GB)
@@ -57,9 +55,9 @@ class Build:
         )
 
 
-_LARGE = Build("smollm3-3b", "HuggingFaceTB/SmolLM3-3B", 6.17, 1.8, 12.5, 6.5, "<think>\n\n</think>\n")
-_SMALL = Build("smollm2-1.7b", "HuggingFaceTB/SmolLM2-1.7B-Instruct", 3.43, 1.0, 7.0, 4.0)
-_FOR_TESTS = Build("smollm2-135m", "HuggingFaceTB/SmolLM2-135M-Instruct", 0.27, 0.1, 1.0, 0.5)
+_LARGE = Build("smollm3-3b", "HuggingFaceTB/SmolLM3-3B", 6.17, 1.9, 4.0, "<think>\n\n</think>\n")
+_SMALL = Build("smollm2-1.7b", "HuggingFaceTB/SmolLM2-1.7B-Instruct", 3.43, 1.2, 3.8)
+_FOR_TESTS = Build("smollm2-135m", "HuggingFaceTB/SmolLM2-135M-Instruct", 0.27, 0.1, 0.5)
 BUILDS = {build.id: build for build in (_LARGE, _SMALL, _FOR_TESTS)}
 
 

@@ -76,13 +76,17 @@ class Local(Provider):
             if tool and (usage := await self._takes(tool.upper(), job)):
                 yield [Delta(1, prompts.new_call(tool, "{}")), Finish("tool_use", usage)]
                 return
+            written = 0
             async for output in outputs:
+                written += 1
                 events: list[ProviderEvent] = [*reader.feed(stops.feed(output.text, last=bool(output.finish)))]
                 if output.finish or stops.found or reader.overrun:
                     events += reader.end()
                     ended: StopReason = "tool_use" if reader.calls else "stop_sequence" if stops.found else "end_turn"
                     cut = output.finish == "length" and not stops.found
-                    usage = Usage(output.input_tokens, output.output_tokens)
+                    # The engine counts only when it ends a reply itself. It sends a token at a time.
+                    read = output.input_tokens or estimates.TYPICAL.tokens(len(job.prompt.encode()))
+                    usage = Usage(read, output.output_tokens or written)
                     yield [*events, Finish("max_tokens" if cut else ended, usage, stops.found)]
                     return
                 yield events

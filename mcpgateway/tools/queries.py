@@ -41,8 +41,7 @@ async def query_database(call: Call, arguments: Query) -> Result:
         with suppress(Invalid, Forbidden):  # too slow, or not a SELECT
             whole = f"SELECT count(*) FROM ({arguments.query.rstrip().rstrip(';')}\n) AS whole"
             result.total_rows = int(str((await runner.glance(whole, _COUNTING_SECONDS))[0][0]))
-    if filters.found_nothing(result) and (unmatched := await filters.unmatched(runner, arguments.query)):
-        result.unmatched, result.note = unmatched, " ".join(one.text() for one in unmatched)
+    await filters.explain(runner, result)
     return result
 
 

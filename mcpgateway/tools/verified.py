@@ -95,7 +95,6 @@ async def _run(call: Call, query: Verified, given: dict[str, Any], offset: int) 
     runner = await call.runner(query.database)
     result = await with_links(call, runner, partial(verified.run, runner, query, given, offset))
     # The nearest values are rows that the query did not return, so its own permission does not cover them.
-    needs_explaining = filters.found_nothing(result) and call.caller.may(columns.PERMISSION)
-    if needs_explaining and (unmatched := await filters.unmatched(runner, result.query)):
-        result.unmatched, result.note = unmatched, " ".join(one.text() for one in unmatched)
+    if call.caller.may(columns.PERMISSION):
+        await filters.explain(runner, result)
     return result
