@@ -129,7 +129,7 @@ def _rows(result: Result, room: int, ending: str) -> str:
     heading = f"The result has {total} rows. Only some are shown:" if total else _UNCOUNTED
     rows = result.tsv()
     return "\n".join(
-        filter(None, [result.note, heading, rows if len(rows) <= room else context.cut(rows[:room]), ending])
+        filter(None, [result.note or "", heading, rows if len(rows) <= room else context.cut(rows[:room]), ending])
     )
 
 

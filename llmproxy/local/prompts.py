@@ -69,7 +69,7 @@ def _fenced(request: Request) -> _Fenced | None:
         properties = others[0].input_schema.get("properties")
         match list(properties.items()) if isinstance(properties, dict) else []:
             case [(argument, {"contentMediaType": str(media_type), **rest})]:
-                longest = rest["maxLength"] if isinstance(rest.get("maxLength"), int) else sys.maxsize
+                longest = most if isinstance(most := rest.get("maxLength"), int) else sys.maxsize
                 return _Fenced(others[0].name, argument, media_type.rpartition("/")[2], longest, "".join(bare[:1]))
     return None
 

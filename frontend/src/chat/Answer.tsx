@@ -99,7 +99,10 @@ function Choices({ message, ask, disabled }: { message: Message; ask: Ask; disab
     <fieldset className="choices" disabled={disabled}>
       <legend>Which “{searchTerm}” do you mean?</legend>
       {items.map(({ id, name, description }, index) => (
-        <Button key={index} onClick={() => ask({ query: id === name ? `I mean ${name}.` : `I mean ${name} (id ${id}).` })}>
+        <Button
+          key={index}
+          onClick={() => ask({ query: id === name ? `I mean ${name}.` : `I mean ${name} (id ${id}).` })}
+        >
           <strong>{name}</strong> <small>{description}</small>
         </Button>
       ))}
