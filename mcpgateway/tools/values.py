@@ -65,7 +65,7 @@ async def find_values(call: Call, arguments: Finding) -> Values:
 
 FIND_VALUES = Tool(
     "find_values",
-    "Find how a name is stored, despite case, accents or spelling. Use it before filtering.",
+    "Find how a name is stored and spelt, to filter by it.",
     Finding,
     find_values,
 )
