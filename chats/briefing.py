@@ -24,7 +24,7 @@ from mcpgateway.tools.queries import QUERY_DATABASE
 _TODAY = b"SELECT to_char(current_date, 'FMDay, YYYY-MM-DD'), current_setting('TimeZone')"
 _LONGEST_SCHEMA = 60_000  # characters
 _RECENT_MESSAGES, _MOST_PLACES = 6, 4
-_ALMOST_THE_SAME = 0.75
+_SAME_WORDS = 0.99  # or it answers the example's question, and not the user's
 _NUMBER = re.compile(r"\d+")
 _LONGEST_SQL = 800  # past which a small model is going round in circles
 
@@ -108,7 +108,7 @@ def _recently_said(messages: list[Message]) -> list[str]:
 
 async def _for_a_small_model(runner: Runner, question: str, tables: list[Table], names: list[list[Match]]) -> list[str]:
     """It copies whatever it is shown, so it is shown one of each thing, as SQL."""
-    similar = await verified.similar(runner, question, most=1, least=_ALMOST_THE_SAME)
+    similar = await verified.similar(runner, question, most=1, least=_SAME_WORDS)
     # It would keep the example's year for a question that names none.
     similar = [one for one in similar if len(_NUMBER.findall(one.question)) <= len(_NUMBER.findall(question))]
     shown = [f"A checked query for: {one.question}\n```sql\n{one.example_sql}\n```" for one in similar]

@@ -8,6 +8,7 @@ from databases.models import Database, Note, VerifiedQuery
 _AUTHOR = "the demo"
 _NOTES = [
     ("", "", "Net revenue means gross_usd - royalty_usd. Revenue alone means gross_usd."),
+    ("", "", "Take all money and units FROM revenue, without joins, and group only by what is asked."),
     ("revenue", "units", "Streams are units where store_kind = 'streaming'."),
 ]
 

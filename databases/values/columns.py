@@ -1,6 +1,7 @@
 """Which columns can hold a name, and how alike two names are."""
 
 import re
+from functools import lru_cache
 
 from rapidfuzz import fuzz
 
@@ -27,6 +28,7 @@ def searchable(table: Table) -> list[TableColumn]:
     ]
 
 
+@lru_cache(maxsize=20_000)
 def _is_secret(name: str) -> bool:
     spaced = " ".join(words.split(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
     return bool(_SECRET.search(spaced))
