@@ -11,7 +11,8 @@ import msgspec
 from core.errors import Invalid
 from databases.page import Row
 from databases.runner import Runner
-from databases.vectors import VectorColumn, VectorTable, comparable, quoted
+from databases.tables import quoted
+from databases.vectors import VectorColumn, VectorTable, comparable
 from llmproxy import embedding
 
 OPERATORS = {"cosine": "<=>", "l2": "<->", "inner_product": "<#>"}  # in order of preference

@@ -80,6 +80,10 @@ def literal(value: str) -> str:
     return "'" + value.replace("'", "''") + "'"
 
 
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
 def _references(key: ForeignKey) -> str:
     return f" REFERENCES {key.target_table}({', '.join(key.target_columns)})"
 

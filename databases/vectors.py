@@ -8,7 +8,7 @@ import msgspec
 from core.errors import Invalid, NotFound
 from databases import catalog, lookup
 from databases.runner import Runner
-from databases.tables import Table
+from databases.tables import Table, quoted
 
 _FACTS = Path(__file__).with_suffix(".sql").read_bytes()
 _SUFFIX = re.compile(r"_?(embeddings?|vector|vec|emb)$")
@@ -72,10 +72,6 @@ def comparable(columns: list[VectorColumn], dimensions: int) -> list[VectorColum
     """Those that can hold a vector of this length, the likeliest first: a body says more than its title."""
     fitting = [column for column in columns if column.dimensions in (dimensions, None)]
     return sorted(fitting, key=lambda column: (not column.dimensions, bool(lookup.words(column.name) & _TITLES)))
-
-
-def quoted(name: str) -> str:
-    return f'"{name.replace('"', '""')}"'
 
 
 def _one_named(tables: list[Table], name: str) -> Table:

@@ -47,19 +47,19 @@ async def prepare(caller: Caller, path: Path, database: str, warn: Callable[[str
     return checked
 
 
-async def run(caller: Caller, model: Model, todo: list[Case], log: Log, tell: Callable[[str], None]) -> list[Record]:
+async def run(caller: Caller, model: Model, asked: list[Case], log: Log, tell: Callable[[str], None]) -> list[Record]:
     done = []
-    for number, case in enumerate(todo, 1):
+    for number, case in enumerate(asked, 1):
         if record := log.take(records.key(case, model.full_name, caller.name)):
             record, took = replace(record, case=case), "earlier"
         else:
             try:
                 record = await grading.grade(caller, model.full_name, case, await asking.ask(caller, model, case))
             except TrunklineError as error:
-                raise Stopped(f"Stopped at question {number} of {len(todo)}: {error}") from None
+                raise Stopped(f"Stopped at question {number} of {len(asked)}: {error}") from None
             log.add(record)
             took = f"{record.seconds:.1f} s"
         done.append(record)
         question = store.heading(" ".join(case.question.split()), 80)
-        tell(f"{number:{len(str(len(todo)))}}/{len(todo)}  {record.verdict:18} {took:>7}  {question}")
+        tell(f"{number:{len(str(len(asked)))}}/{len(asked)}  {record.verdict:18} {took:>7}  {question}")
     return done

@@ -4,7 +4,8 @@ from typing import Any
 
 from databases import lookup
 from databases.mending import scopes
-from databases.mending.scopes import Scope, path_of, quoted
+from databases.mending.scopes import Scope, path_of
+from databases.tables import quoted
 
 
 def mend(scope: Scope) -> None:

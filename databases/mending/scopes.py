@@ -101,10 +101,6 @@ def bare(name: str) -> str:
     return name[1:-1].replace('""', '"') if name[0] == name[-1] == '"' else name
 
 
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def parsed(clauses: str) -> Any:
     """The easy way to make a node."""
     return postgast.parse(f"SELECT {clauses}").stmts[0].stmt.select_stmt

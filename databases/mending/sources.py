@@ -8,8 +8,8 @@ from postgast.pg_query_pb2 import JOIN_INNER, JOIN_LEFT
 
 from databases import keys, lookup
 from databases.mending import scopes
-from databases.mending.scopes import Scope, alias_of, bare, column_of, nodes, path_of, quoted
-from databases.tables import ForeignKey, Table, TableColumn
+from databases.mending.scopes import Scope, alias_of, bare, column_of, nodes, path_of
+from databases.tables import ForeignKey, Table, TableColumn, quoted
 
 
 class _Unclear(Exception):

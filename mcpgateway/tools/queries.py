@@ -13,6 +13,7 @@ from databases.errors import SqlError
 from databases.page import Origin
 from databases.results import Result
 from databases.runner import DEFAULT_ROWS, MAX_ROWS, Runner
+from databases.tables import quoted
 from databases.values import columns, filters
 from mcpgateway.tool import Call, Offset, OnDatabase, Tool, about
 
@@ -80,7 +81,7 @@ async def count_rows(call: Call, arguments: Counting) -> Count:
             raise Invalid(f"`where` must be one condition, without the word WHERE: {error.message}.") from None
 
     async def count(*name: str) -> Count:
-        table = ".".join(f'"{part.replace('"', '""')}"' for part in name)
+        table = ".".join(map(quoted, name))
         query = f"SELECT COUNT(*) FROM {table}{where and f' WHERE {where}'}"
         try:
             ((count,),) = (await runner.query(query)).rows
